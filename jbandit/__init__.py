@@ -1,0 +1,64 @@
+"""Bayesian bandits in JAX: Thompson sampling and regret analysis."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jbandit import bounds, envs, plot, policies, posteriors
+    from jbandit.envs import Environment
+    from jbandit.policies import Policy
+    from jbandit.posteriors import NormalInvChi2, Posterior
+    from jbandit.problem import Problem
+    from jbandit.simulation import Trace, simulate
+    from jbandit.storage import load, save
+    from jbandit.study import run
+    from jbandit.summary import summarize
+
+__all__ = [
+    "Environment",
+    "NormalInvChi2",
+    "Policy",
+    "Posterior",
+    "Problem",
+    "Trace",
+    "bounds",
+    "envs",
+    "load",
+    "plot",
+    "policies",
+    "posteriors",
+    "run",
+    "save",
+    "simulate",
+    "summarize",
+]
+
+# Names load on first use, so that nobody waits for pandas or Matplotlib who does not need them.
+# A public name that is not listed here is a submodule.
+_HOMES = {
+    "Environment": "envs",
+    "NormalInvChi2": "posteriors",
+    "Policy": "policies",
+    "Posterior": "posteriors",
+    "Problem": "problem",
+    "Trace": "simulation",
+    "load": "storage",
+    "run": "study",
+    "save": "storage",
+    "simulate": "simulation",
+    "summarize": "summary",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version(__name__)
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = importlib.import_module(f"{__name__}.{_HOMES.get(name, name)}")
+    globals()[name] = getattr(module, name) if name in _HOMES else module
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from jbandit.cli import main
+
+main()

@@ -1,0 +1,134 @@
+"""Argument checks. Shapes are checked always, values whenever they are concrete."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import psutil
+from jax import Array
+
+MAX_COUNT = 2**31 - 1  # Steps and pulls are counted in int32.
+USE_FLOAT64 = "or turn on float64 with JAX_ENABLE_X64=1"
+
+
+class Domain(NamedTuple):
+    """The values that an argument may take."""
+
+    description: str
+    contains: Callable[[np.ndarray], np.ndarray]
+
+
+FINITE = Domain("finite", np.isfinite)
+POSITIVE = Domain("positive and finite", lambda x: (x > 0) & (x < np.inf))
+NON_NEGATIVE = Domain("non-negative and finite", lambda x: (x >= 0) & (x < np.inf))
+NOT_NAN = Domain("a number", lambda x: ~np.isnan(x))
+PROBABILITY = Domain("between 0 and 1", lambda x: (x >= 0) & (x <= 1))
+
+
+def is_traced(*trees: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def require(name: str, values: np.ndarray, valid: np.ndarray, description: str) -> None:
+    """Raise an error that points at the first invalid value."""
+    if not valid.all():
+        index = tuple(np.argwhere(~valid)[0].tolist())
+        place = f"{name}{list(index)}" if index else "it"
+        raise ValueError(f"{name} must be {description}, but {place} is {values[index]}")
+
+
+def float_dtype(*values: Any) -> np.dtype:
+    """The widest precision among the float arrays in `values`, or else JAX's default."""
+    dtypes = [
+        value.dtype
+        for value in values
+        if jnp.issubdtype(getattr(value, "dtype", int), jnp.floating)
+        and not getattr(value, "weak_type", False)
+    ]
+    widest = max(dtypes, key=lambda dtype: dtype.itemsize, default=np.float64)
+    return jax.dtypes.canonicalize_dtype(jnp.promote_types(np.float32, widest))
+
+
+def exact(name: str, value: Any, domain: Domain = FINITE) -> Any:
+    """A checked float64 NumPy copy of `value`. A traced value is taken as it arrives."""
+    if is_traced(value):
+        return jnp.asarray(value, float_dtype(value))
+    values = numbers(name, value)
+    require(name, values, domain.contains(values), domain.description)
+    return values
+
+
+def numbers(name: str, value: Any) -> np.ndarray:
+    if np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries; drop them, or pass a plain array and a mask")
+    try:
+        return np.array(value, np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a number or an array of numbers: {error}") from None
+
+
+def floats(name: str, value: Any, domain: Domain = FINITE, dtype: Any = None) -> Any:
+    """Like `exact`, in the working precision, which must be able to hold the value."""
+    dtype = dtype or float_dtype(value)
+    values = exact(name, value, domain)
+    if isinstance(values, np.ndarray):
+        limits = np.finfo(dtype)
+        flushed = np.where(np.abs(values) < limits.tiny, 0.0, values)
+        fits = ((np.abs(values) <= limits.max) | np.isinf(values)) & domain.contains(flushed)
+        require(name, values, fits, f"within the range of {dtype} (rescale it, {USE_FLOAT64})")
+    return values.astype(dtype)
+
+
+def parameters(**named: tuple[Any, Domain]) -> list[Array]:
+    """Checked parameters as JAX arrays of one shape and precision."""
+    dtype = float_dtype(*(value for value, _ in named.values()))
+    arrays = {name: floats(name, value, domain, dtype) for name, (value, domain) in named.items()}
+    shape = common_shape(**{name: array.shape for name, array in arrays.items()})
+    return [
+        jnp.asarray(array.__array_namespace__().broadcast_to(array, shape))
+        for array in arrays.values()
+    ]
+
+
+def scalar(name: str, value: Any, domain: Domain = FINITE) -> Array:
+    array = floats(name, value, domain)
+    if array.ndim:
+        raise ValueError(f"{name} must be one number, but has shape {array.shape}")
+    return jnp.asarray(array)
+
+
+def common_shape(**shapes: tuple[int, ...]) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(*shapes.values())
+    except ValueError:
+        listed = ", ".join(f"{name} has shape {shape}" for name, shape in shapes.items())
+        raise ValueError(f"shapes do not match: {listed}") from None
+
+
+def whole(name: str, value: Any, least: int = 1, most: int = MAX_COUNT) -> int:
+    """`value` as an int within bounds. A whole float, such as 1e6, counts."""
+    if is_traced(value):
+        raise ValueError(f"{name} must be a static Python integer, not a traced value")
+    try:
+        number = int(value) if isinstance(value, float) and value.is_integer() else value
+        if not isinstance(number, bool) and least <= operator.index(number) <= most:
+            return operator.index(number)
+    except TypeError:
+        pass
+    raise ValueError(f"{name} must be a whole number from {least} to {most:,}, but is {value!r}")
+
+
+def shape(value: Any) -> tuple[int, ...]:
+    return tuple(whole("shape", size, 0) for size in (value if np.iterable(value) else [value]))
+
+
+def require_memory(n_bytes: float, what: str, remedy: str) -> None:
+    available = psutil.virtual_memory().available
+    if n_bytes > available:
+        raise ValueError(
+            f"{what} needs {n_bytes / 1e9:,.1f} GB of memory, "
+            f"but {available / 1e9:,.1f} GB is available; {remedy}"
+        )

@@ -1,0 +1,62 @@
+"""Refusing problems that the working precision cannot hold."""
+
+from typing import Any
+
+import numpy as np
+
+from jbandit._checks import USE_FLOAT64
+
+_MARGIN = 32  # A difference that matters must span this many representable numbers.
+_SUBTRACT = "subtract a constant from all rewards"
+
+
+def _refuse(cause: str, dtype: Any, remedy: str) -> None:
+    other_remedy = f", {USE_FLOAT64}" if dtype == np.float32 else ""
+    raise ValueError(f"{dtype} cannot hold {cause}; {remedy}{other_remedy}")
+
+
+def require_distinct(name: str, values: np.ndarray, dtype: Any) -> None:
+    """Refuse float64 values whose differences would not survive rounding."""
+    if values.size:
+        spread, size = np.ptp(values), np.abs(values).max()
+        only_float64_noise = spread < 1e-14 * size
+        if (
+            not only_float64_noise
+            and _MARGIN * np.abs(values - values.astype(dtype)).max() > spread
+        ):
+            cause = f"{name} near {size:g} that differ by at most {spread:g}"
+            _refuse(cause, dtype, _SUBTRACT)
+
+
+def require_arms_resolved(means: np.ndarray, stds: np.ndarray, horizon: int, dtype: Any) -> None:
+    """Refuse arms whose rewards a policy could not tell apart, or square, in `dtype`."""
+    limits = np.finfo(dtype)
+    gaps = means.max() - means
+    if gaps.any():
+        gaps = np.where(gaps > 0, gaps, gaps[gaps > 0].min())
+    scales = np.maximum(gaps, stds)
+    # An arm's mean is known at best to std / sqrt(horizon); finer gaps cannot be learned anyway.
+    finest = np.maximum(gaps / _MARGIN, stds * min(1 / _MARGIN, 2 / horizon**0.5))
+    blurred = (np.spacing(np.abs(means).astype(dtype)) > finest) & (scales > 1e-14 * np.abs(means))
+    if blurred.any():
+        arm = blurred.argmax()
+        cause = f"rewards with mean {means[arm]:.10g} and standard deviation {stds[arm]:g}" + (
+            f", {gaps[arm]:g} from another arm" if gaps[arm] else ""
+        )
+        _refuse(cause, dtype, _SUBTRACT)
+    noisy = stds[stds > 0]
+    out_of_range = (noisy > (limits.max / 2**34) ** 0.5) | (noisy < (limits.tiny * 2**20) ** 0.5)
+    if out_of_range.any():
+        cause = f"the squares of rewards with standard deviation {noisy[out_of_range][0]:g}"
+        _refuse(cause, dtype, "rescale the rewards")
+
+
+def require_live_reward(reward: np.ndarray, seen: Any) -> None:
+    """Refuse a reward that rounding changes visibly, once the earlier ones all crowd around it."""
+    dtype = seen.mean.dtype
+    if abs(reward - reward.astype(dtype)) > 0.01:
+        count, mean, squares = (np.asarray(x) for x in (seen.count, seen.mean, seen.sum_squares))
+        if count.sum() >= 4:
+            distances = (np.abs(mean - reward) + np.sqrt(squares / np.maximum(count, 1)))[count > 0]
+            if distances.max() < _MARGIN * np.spacing(np.abs(reward).astype(dtype)):
+                _refuse(f"the differences between rewards near {reward:.10g}", dtype, _SUBTRACT)

@@ -1,0 +1,60 @@
+"""Compiling functions of pytrees that mix numbers with other things."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, ParamSpec, TypeVar
+
+import jax
+import numpy as np
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Skeleton(NamedTuple):
+    """The hashable part of a pytree: everything but its arrays and Python floats."""
+
+    structure: Any
+    constants: tuple[Any, ...]  # None stands where an array was
+
+    def fill(self, arrays: list[Any]) -> Any:
+        remaining = iter(arrays)
+        leaves = [next(remaining) if leaf is None else leaf for leaf in self.constants]
+        return jax.tree.unflatten(self.structure, leaves)
+
+
+def split(tree: Any) -> tuple[Skeleton, list[Any]]:
+    """Separate what is compiled in (integers, strings, functions) from what is passed in."""
+    leaves, structure = jax.tree.flatten(tree)
+    passed = [isinstance(leaf, jax.Array | np.ndarray | np.inexact | float) for leaf in leaves]
+    constants = tuple(None if flag else leaf for leaf, flag in zip(leaves, passed, strict=True))
+    arrays = [leaf for leaf, flag in zip(leaves, passed, strict=True) if flag]
+    return Skeleton(structure, constants), arrays
+
+
+def jit(function: Callable[P, T]) -> Callable[P, T]:
+    """`jax.jit` that traces the arrays and floats among the arguments and fixes the rest."""
+
+    def flat(skeleton: Skeleton, arrays: list[Any]) -> T:
+        args, kwargs = skeleton.fill(arrays)
+        return function(*args, **kwargs)
+
+    flat.__name__ = function.__name__
+    compiled = jax.jit(flat, static_argnums=0)
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        return compiled(*split((args, kwargs)))
+
+    return call
+
+
+def replace(module: T, **changes: Any) -> T:
+    """A copy of a module with some fields changed, without its constructor's checks."""
+    copy = object.__new__(type(module))
+    vars(copy).update(vars(module), **changes)
+    return copy
+
+
+def n_bytes(tree: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))

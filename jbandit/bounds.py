@@ -1,0 +1,43 @@
+"""Asymptotic lower bounds on regret.
+
+Each is the constant c in liminf E R_T / log T >= c, which binds every policy whose regret grows
+more slowly than any power of T on all problems of the family. At a finite horizon, regret may lie
+below c log T.
+"""
+
+import numpy as np
+from scipy.special import rel_entr
+
+from jbandit.envs import Bernoulli, Environment, Gaussian
+
+
+def lai_robbins(env: Environment) -> float:
+    """The sum of gap / KL(arm, best arm's mean), for Bernoulli arms or known variances."""
+    gaps, means, stds = _worse_arms(env)
+    with np.errstate(divide="ignore"):  # an arm that one pull gives away costs no log T
+        if isinstance(env, Bernoulli):
+            best = np.minimum(means + gaps, 1)
+            divergences = rel_entr(means, best) + rel_entr(1 - means, 1 - best)
+        else:
+            divergences = (gaps / stds) ** 2 / 2
+    return float((gaps / divergences).sum())
+
+
+def burnetas_katehakis(env: Environment) -> float:
+    """The sum of gap / (log(1 + gap**2/variance) / 2), for normal arms of unknown variance.
+
+    Bernoulli arms have no other unknown than their means, so for them it is `lai_robbins`.
+    """
+    if isinstance(env, Bernoulli):
+        return lai_robbins(env)
+    gaps, _, stds = _worse_arms(env)
+    with np.errstate(divide="ignore"):
+        return float((2 * gaps / np.log1p((gaps / stds) ** 2)).sum())
+
+
+def _worse_arms(env: Environment) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    if not isinstance(env, Gaussian | Bernoulli):
+        raise ValueError(f"env must be Gaussian or Bernoulli, but is {type(env).__name__}")
+    means, stds = env.exact_means(), np.asarray(env.stds, np.float64)
+    gaps = means.max() - means
+    return gaps[gaps > 0], means[gaps > 0], stds[gaps > 0]

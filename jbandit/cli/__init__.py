@@ -1,0 +1,35 @@
+"""The `jbandit` command. Nothing heavy is imported until the arguments have been read."""
+
+import argparse
+import io
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from jbandit.cli import compare
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # or -1e-3 would be an option
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"jbandit: error: {' '.join(message.splitlines())}\n")
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = _Parser(prog="jbandit", description="Regret studies of Bayesian bandits.")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    compare.add_command(commands)
+    parser.set_defaults(command=lambda _: parser.print_help())
+    arguments = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # labels may be in any script
+    try:
+        arguments.command(arguments)
+    except (ValueError, OSError, MemoryError) as error:
+        parser.error(str(error) or "out of memory")
+    except KeyboardInterrupt:
+        parser.exit(130, "jbandit: interrupted\n")

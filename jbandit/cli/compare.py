@@ -1,0 +1,104 @@
+"""`jbandit compare`: a regret study of several policies on normal arms or on a CSV."""
+
+import argparse
+from typing import Any
+
+import jbandit as jb
+from jbandit.cli import output
+
+POLICIES = {"thompson": "Thompson", "chk": "CHK", "ucb1-normal": "UCB1Normal", "ucb1": "UCB1"}
+
+# The best arm is also the noisiest, which punishes a policy that assumes it knows the variance.
+_MEANS, _STDS = [1.0, 0.5, 0.2, 0.0, -0.5], [3.0, 0.5, 1.0, 0.3, 2.0]
+
+_CSV_OPTIONS: dict[str, dict[str, Any]] = {
+    "arm": {"metavar": "COL", "help": "the column of labels, where each row is an observation"},
+    "reward": {"metavar": "COL", "help": "the column of rewards"},
+    "columns": {"metavar": "COL", "nargs": "+", "help": "the arms, where each column is one (all)"},
+    "skip_empty": {"action": "store_true", "help": "leave out empty rewards"},
+    "skip_rows": {"metavar": "N", "type": int, "help": "rows above the header"},
+    "separator": {"metavar": "MARK", "help": "between cells (a tab, ; , or |)"},
+    "decimal": {"metavar": "MARK", "help": "the decimal mark (.)"},
+    "thousands": {"metavar": "MARK", "help": "between groups of digits (none)"},
+    "encoding": {"metavar": "NAME", "help": "such as cp1252, cp932 or utf-16 (utf-8)"},
+}
+
+
+def add_command(commands: Any) -> None:
+    summary = "compare policies on normal arms, or on rewards resampled from a CSV"
+    parser = commands.add_parser("compare", help=summary, description=summary)
+    parser.set_defaults(command=_compare)
+    parser.add_argument(
+        "--policies",
+        nargs="+",
+        type=str.lower,
+        choices=POLICIES,
+        default=list(POLICIES),
+        metavar="NAME",
+        help="from %(choices)s (all); differences are from the first",
+    )
+    normal = parser.add_argument_group("normal arms (by default, five of unequal variance)")
+    normal.add_argument("--means", nargs="+", type=float, metavar="X", help="each arm's mean")
+    normal.add_argument("--stds", nargs="+", type=float, metavar="X", help="one, or one each (1)")
+    observed = parser.add_argument_group("observed rewards")
+    observed.add_argument("--csv", metavar="FILE", help="a table with a header row")
+    for name, options in _CSV_OPTIONS.items():
+        observed.add_argument(_flag(name), default=None, **options)
+    output.add_options(parser, horizon=10_000, runs=1_000)
+
+
+def _compare(arguments: argparse.Namespace) -> None:
+    env = _environment(arguments)
+    names = [POLICIES[name] for name in arguments.policies]
+    policies = {name: getattr(jb.policies, name)() for name in names}
+    with output.folder(arguments, "compare") as folder:
+        ds = jb.run(policies, env, arguments.horizon, arguments.runs, arguments.seed)
+        written = output.write(folder, arguments, ds, _figure(ds, env))
+    print(output.as_text(_arms(ds, env)), end="\n\n")
+    print(f"Cumulative regret after {ds.horizon:,} pulls, over {ds.sizes['run']:,} runs")
+    print(output.as_text(jb.summarize(ds)))
+    print("wrong_arm: the share of runs that pulled a worse arm most")
+    print(f"difference: from {names[0]}, paired, with its 95% interval from low to high\n")
+    print(written)
+
+
+def _environment(arguments: argparse.Namespace) -> Any:
+    given = {name: value for name in _CSV_OPTIONS if (value := vars(arguments)[name]) is not None}
+    if arguments.csv is not None:
+        if arguments.means or arguments.stds:
+            raise ValueError("give either --csv, or --means and --stds")
+        return jb.envs.Empirical.from_csv(arguments.csv, **given)
+    if given:
+        raise ValueError(f"{_flag(next(iter(given)))} needs --csv")
+    if arguments.means:
+        return jb.envs.Gaussian(arguments.means, arguments.stds or 1.0)
+    if arguments.stds:
+        raise ValueError("--stds needs --means")
+    return jb.envs.Gaussian(_MEANS, _STDS)
+
+
+def _arms(ds: Any, env: Any) -> Any:
+    import pandas as pd
+
+    columns = {"mean": [f"{mean:.7g}" for mean in env.exact_means()], "std": env.stds.tolist()}
+    if isinstance(env, jb.envs.Empirical):
+        columns["observations"] = env.counts.tolist()
+    return pd.DataFrame(columns, ds.arm.values).rename_axis(columns="arm")
+
+
+def _figure(ds: Any, env: Any) -> Any:
+    from matplotlib.figure import Figure
+
+    figure = Figure((13, 4.2), layout="constrained")
+    left, middle, right = figure.subplots(1, 3)
+    bounds = {}
+    if isinstance(env, jb.envs.Gaussian):
+        bounds["asymptotic lower bound"] = jb.bounds.burnetas_katehakis(env)
+    jb.plot.regret(ds, left, bounds=bounds, log_time=True)
+    jb.plot.final_regret(ds, middle)
+    jb.plot.pulls(ds, right)
+    return figure
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

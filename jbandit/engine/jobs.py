@@ -1,0 +1,167 @@
+"""Cutting a policy's runs into blocks that suit the machine, and working through them."""
+
+import dataclasses
+import functools
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jbandit._pytree import Skeleton, n_bytes, split
+from jbandit.engine import blocks
+from jbandit.engine.blocks import Program, Survey
+from jbandit.engine.tally import Outcome, Reading, Record
+from jbandit.envs import Environment
+from jbandit.numerics.lanes import CPU_OPTIONS
+from jbandit.policies import Policy
+from jbandit.problem import Problem
+
+_LANES = 8  # float32 numbers in a SIMD register
+_CPU_BLOCK_BYTES = 2**15 + 2**13  # about the first-level cache
+_ACCELERATOR_BLOCK_BYTES = 2**27
+_READING_BYTES = 2**22
+_FEW_ELEMENTS = 256  # a run whose arrays are larger than this vectorises by itself
+_CALL_SECONDS = 0.25  # between updates of the progress bar, and chances to interrupt
+
+
+def n_workers() -> int:
+    """Threads that call the compiled program. An accelerator needs no more than one."""
+    if jax.default_backend() != "cpu":
+        return 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Batch(NamedTuple):
+    """What one call of the compiled program found, as NumPy arrays."""
+
+    runs: range
+    start: int  # the step from which the call began
+    stops: np.ndarray
+    readings: Reading  # with the axes (stop, run, ...)
+    outcome: Outcome
+
+
+class Job:
+    """All the runs of one policy."""
+
+    def __init__(
+        self, policy: Policy, env: Environment, problem: Problem, record: Record, runs: int
+    ) -> None:
+        parts, arrays = split((policy, env))
+        self._arrays = jax.device_put(arrays)
+        types = tuple(jax.typeof(array) for array in self._arrays)
+        self._problem, self._runs = problem, runs
+        survey = _survey(parts, types, problem, record, jax.config.jax_enable_x64)
+        self._program = _lay_out(survey, runs)
+        self.reading = survey.reading
+        state_bytes = self._program.width * n_bytes(survey.own)
+        readings_bytes = self._program.width * self._program.capacity * n_bytes(survey.reading)
+        self.working_bytes = n_workers() * (4 * state_bytes + 2 * readings_bytes)
+        self._steps_per_call = max(1, 2**28 // state_bytes)
+
+    def compile(self) -> None:
+        number, step = np.uint32(0), np.int32(0)
+        start, advance = _jitted(jax.default_backend())
+        starting = start.lower(self._program, self._problem, self._arrays, number, number)
+        self._start = starting.compile()
+        stops = np.zeros(self._program.capacity + 1, np.int32)
+        block = self._start(self._arrays, number, number)
+        self._advance = advance.lower(self._program, self._arrays, block, stops, step).compile()
+
+    def blocks(self) -> Iterator[range]:
+        width = self._program.width
+        return (range(i, min(i + width, self._runs)) for i in range(0, self._runs, width))
+
+    def play(self, seed: int, runs: range, stops: np.ndarray) -> Iterator[Batch]:
+        """Take one block to the last of `stops`, reading at each and wherever a call must end."""
+        block = self._start(self._arrays, np.uint32(seed), np.uint32(runs.start))
+        capacity, t = self._program.capacity, 0
+        while t < stops[-1]:
+            limit = min(t + self._steps_per_call, int(stops[-1]))
+            first, last = np.searchsorted(stops, [t, limit], side="right")
+            now = stops[first:last][:capacity] if last > first else np.array([limit])
+            padded = np.zeros(capacity + 1, np.int32)
+            padded[: len(now) + 1] = t, *now
+            began = time.perf_counter()
+            block, readings, outcome = self._advance(
+                self._arrays, block, padded, np.int32(len(now))
+            )
+            readings = _on_host(readings, np.s_[: len(now), : len(runs)])
+            pace = (now[-1] - t) / (time.perf_counter() - began)
+            self._steps_per_call = max(1, int(pace * _CALL_SECONDS))
+            yield Batch(runs, t, now, readings, _on_host(outcome, np.s_[: len(runs)]))
+            t = int(now[-1])
+
+
+def work_through(
+    jobs: Sequence[Job], seed: int, stops: np.ndarray, collect: Callable[[int, Batch], None]
+) -> None:
+    """Play every block on all cores, and hand each batch to `collect` with its job's index."""
+    tasks = ((index, runs) for index, job in enumerate(jobs) for runs in job.blocks())
+    lock, ended = threading.Lock(), threading.Event()
+    x64 = jax.config.jax_enable_x64
+
+    def next_task() -> tuple[int, range] | None:
+        with lock:
+            return None if ended.is_set() else next(tasks, None)
+
+    def work() -> None:
+        try:
+            with jax.enable_x64(x64):  # the caller may have set it for its own thread only
+                for index, runs in iter(next_task, None):
+                    for batch in jobs[index].play(seed, runs, stops):
+                        with lock:
+                            collect(index, batch)
+                        if ended.is_set():
+                            return
+        except BaseException:
+            ended.set()
+            raise
+
+    with ThreadPoolExecutor(n_workers()) as pool:
+        try:
+            for worker in [pool.submit(work) for _ in range(n_workers())]:
+                worker.result()
+        finally:
+            ended.set()
+
+
+def _lay_out(survey: Survey, runs: int) -> Program:
+    """Widths are powers of two, so that few numbers of runs need a program of their own."""
+    on_cpu = jax.default_backend() == "cpu"
+    fitting = (_CPU_BLOCK_BYTES if on_cpu else _ACCELERATOR_BLOCK_BYTES) // n_bytes(survey.own)
+    share = -(-runs // n_workers())
+    small = max(array.size for array in jax.tree.leaves(survey.own)) <= _FEW_ELEMENTS
+    width = min(2 ** max(fitting.bit_length() - 1, 0), 2 ** (share - 1).bit_length())
+    if on_cpu and small:
+        width = max(width, _LANES) if share > _LANES // 2 else 1
+    capacity = int(np.clip(_READING_BYTES // (width * n_bytes(survey.reading)), 1, 128))
+    runs_last = small and width > 1
+    return dataclasses.replace(survey.program, width=width, capacity=capacity, runs_last=runs_last)
+
+
+@functools.lru_cache(maxsize=128)
+def _survey(
+    parts: Skeleton, types: tuple[Any, ...], problem: Problem, record: Record, x64: bool
+) -> Survey:
+    """`x64` only tells the cache's entries apart."""
+    shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in types]
+    return blocks.survey(parts, shapes, problem, record)
+
+
+@functools.cache
+def _jitted(backend: str) -> tuple[Any, Any]:
+    options = CPU_OPTIONS if backend == "cpu" else None
+    return (
+        jax.jit(blocks.start, static_argnums=(0, 1)),
+        jax.jit(blocks.advance, static_argnums=0, compiler_options=options),
+    )
+
+
+def _on_host(tree: Any, index: Any) -> Any:
+    return jax.tree.map(lambda array: np.asarray(array)[index], tree)

@@ -1,0 +1,103 @@
+"""What is counted and measured on one run."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jbandit._pytree import jit
+from jbandit.engine import loop
+from jbandit.engine.loop import Fault, Run
+from jbandit.envs import Environment
+from jbandit.numerics.summation import Sum
+from jbandit.policies import Policy
+from jbandit.problem import Problem
+
+Record = tuple[tuple[str, Callable[[Any], Any]], ...]
+
+
+class Tally(NamedTuple):
+    """A run, with what has been counted on it so far."""
+
+    run: Run
+    cumulative_regret: Sum
+    simple_regret: Array
+    pulls: Array
+    fault: Array  # the first one
+    initial_nans: Array
+
+
+class Reading(NamedTuple):
+    """What is measured at a checkpoint."""
+
+    cumulative_regret: Sum
+    simple_regret: Array
+    recommendation_regret: Array
+    recorded: dict[str, Array]
+    fault: Array
+
+
+class Outcome(NamedTuple):
+    """What is kept of a run at its end."""
+
+    pulls: Array
+    gaps: Array
+
+
+@jit
+def start(policy: Policy, env: Environment, problem: Problem, seed: Array, number: Array) -> Tally:
+    key = jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), number)
+    run = loop.begin(key, policy, env, problem)
+    return Tally(
+        run,
+        cumulative_regret=Sum.zeros(),
+        simple_regret=jnp.full((), jnp.inf, jnp.result_type(float)),
+        pulls=jnp.zeros(problem.n_arms, jnp.int32),
+        fault=jnp.int32(Fault.NONE),
+        initial_nans=loop.nan_flags(run.state),
+    )
+
+
+@jit
+def step(policy: Policy, env: Environment, t: Array, tally: Tally) -> Tally:
+    run, made = loop.step(policy, env, tally.run, t)
+    regret = made.regret.astype(tally.simple_regret.dtype)
+    pulled = jnp.arange(len(tally.pulls), dtype=jnp.int32) == made.action
+    return tally._replace(
+        run=run,
+        cumulative_regret=tally.cumulative_regret.add(regret),
+        simple_regret=jnp.minimum(tally.simple_regret, regret),
+        pulls=tally.pulls + pulled.astype(jnp.int32),
+        fault=loop.first_fault(tally.fault, made.fault),
+    )
+
+
+@jit
+def read(policy: Policy, env: Environment, record: Record, t: Array, tally: Tally) -> Reading:
+    run = tally.run
+    arm, valid = loop.as_arm(env, policy.recommend(run.state), "recommend")
+    new_nan = (loop.nan_flags(run.state) & ~tally.initial_nans).any()
+    fault = jnp.where(new_nan, Fault.STATE, jnp.where(valid, Fault.NONE, Fault.RECOMMENDATION))
+    return Reading(
+        tally.cumulative_regret,
+        tally.simple_regret,
+        recommendation_regret=env.regret(run.instance, arm, loop.last_context(env, run, t)),
+        recorded={name: _measure(name, function, run.state) for name, function in record},
+        fault=loop.first_fault(tally.fault, fault),
+    )
+
+
+def finish(env: Environment, t: Array, tally: Tally) -> Outcome:
+    context = loop.last_context(env, tally.run, t)
+    arms = jnp.arange(len(tally.pulls), dtype=jnp.int32)
+    gaps = jax.vmap(lambda arm: env.regret(tally.run.instance, arm, context))(arms)
+    return Outcome(tally.pulls, gaps)
+
+
+def _measure(name: str, function: Callable[[Any], Any], state: Any) -> Array:
+    try:
+        return jnp.asarray(function(state))
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"record[{name!r}] must map the state to an array: {error}") from error

@@ -1,0 +1,68 @@
+"""What the engine asks of an environment."""
+
+import abc
+import collections
+from collections.abc import Iterable
+from typing import Any
+
+import equinox as eqx
+import numpy as np
+from jax import Array
+
+from jbandit.problem import Problem
+
+Labels = tuple[str | int | float, ...]
+
+
+class Environment(eqx.Module):
+    """A source of rewards, written for one run as pure functions of a hidden instance.
+
+    Each step calls `advance`, `context`, the policy, `reward` and `regret`, in that order. The
+    keys depend on the run and the step alone, so every policy meets the same noise.
+    """
+
+    @abc.abstractmethod
+    def problem(self, horizon: int | None = None) -> Problem:
+        """What the policy is told."""
+
+    def draw(self, key: Array) -> Any:
+        """The instance of one run, a pytree of arrays that the policy never sees."""
+        return None
+
+    def advance(self, key: Array, instance: Any, t: Array) -> Any:
+        """The instance at the step that follows `t` pulls."""
+        return instance
+
+    def context(self, key: Array, instance: Any) -> Any:
+        """What the policy sees before it acts."""
+        return None
+
+    @abc.abstractmethod
+    def reward(self, key: Array, instance: Any, action: Array, context: Any = None) -> Array:
+        """One reward."""
+
+    @abc.abstractmethod
+    def regret(self, instance: Any, action: Array, context: Any = None) -> Array:
+        """The best mean reward less that of `action`."""
+
+    def arm_labels(self) -> Labels | None:
+        """The names of the arms in results, where they have any."""
+        return None
+
+    def require_precision(self, horizon: int) -> None:
+        """Raise a ValueError if the working precision cannot hold this problem."""
+
+
+def as_labels(labels: Iterable[Any] | None, n_arms: int) -> Labels | None:
+    """Labels as a results file can hold them: all integers, all floats or all text."""
+    if labels is None:
+        return None
+    plain = [label.item() if isinstance(label, np.number) else label for label in labels]
+    if {type(label) for label in plain} not in ({int}, {float}):
+        plain = [str(label) for label in plain]
+    if len(plain) != n_arms:
+        raise ValueError(f"labels has {len(plain)} entries, but there are {n_arms} arms")
+    repeated, count = collections.Counter(plain).most_common(1)[0]
+    if count > 1:
+        raise ValueError(f"labels must be distinct, but {repeated!r} is repeated")
+    return tuple(plain)

@@ -1,0 +1,118 @@
+"""Arms that replay observed rewards."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from os import PathLike
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jbandit import _checks
+from jbandit.envs.fixed import FixedArms
+from jbandit.numerics import random
+from jbandit.numerics.lanes import at_arm, once
+
+
+class Empirical(FixedArms):
+    """Each pull draws one of the arm's observed rewards, with replacement.
+
+    Args:
+        rewards: The observations of each arm: a dict by label, or one array an arm. Their lengths
+            may differ.
+        labels: The arms' names, where `rewards` is not a dict.
+    """
+
+    means: Array
+    stds: Array
+    counts: Array
+    starts: Array
+    # Arm after arm, each sorted: the same noise then gives the same quantile of every arm, which
+    # tightens paired comparisons, and the order of a file's rows does not matter.
+    values: Array
+
+    def __init__(
+        self,
+        rewards: Mapping[Any, ArrayLike] | Iterable[ArrayLike],
+        *,
+        labels: Iterable[Any] | None = None,
+    ) -> None:
+        if hasattr(rewards, "columns"):
+            raise ValueError("rewards is a table; use Empirical.from_dataframe")
+        if isinstance(rewards, Mapping) and labels is None:
+            labels = list(rewards)
+        by_arm = rewards.items() if isinstance(rewards, Mapping) else enumerate(rewards)
+        arms = [_observations(f"rewards[{arm!r}]", values) for arm, values in by_arm]
+        dtype = _checks.float_dtype()
+        self.means = self._set_arms("rewards", np.array([x.mean() for x in arms]), dtype, labels)
+        self.values = jnp.asarray(_checks.floats("rewards", np.concatenate(arms), dtype=dtype))
+        self.stds = jnp.asarray(np.array([x.std() if np.ptp(x) else 0 for x in arms], dtype))
+        counts = np.array([len(x) for x in arms], np.int32)
+        self.counts, self.starts = jnp.asarray(counts), jnp.asarray(counts.cumsum() - counts)
+
+    @classmethod
+    def from_dataframe(
+        cls,
+        table: Any,
+        arm: Hashable | None = None,
+        reward: Hashable | None = None,
+        *,
+        columns: Sequence[Hashable] | None = None,
+        skip_empty: bool = False,
+    ) -> Self:
+        """Arms from a pandas DataFrame, in their order of appearance.
+
+        Args:
+            table: One row an observation or, without `arm` and `reward`, one column an arm.
+            arm: The column of labels.
+            reward: The column of rewards.
+            columns: Where each column is an arm, the ones to use. By default, all.
+            skip_empty: Whether to leave out empty rewards, which are otherwise an error. A column
+                that merely ends before the others is always fine.
+        """
+        from jbandit import tables  # pandas is slow to import
+
+        return cls(tables.rewards_by_arm(tables.Table(table), arm, reward, columns, skip_empty))
+
+    @classmethod
+    def from_csv(
+        cls,
+        path: str | PathLike[str],
+        arm: str | None = None,
+        reward: str | None = None,
+        *,
+        columns: Sequence[str] | None = None,
+        skip_empty: bool = False,
+        skip_rows: int = 0,
+        separator: str | None = None,
+        decimal: str = ".",
+        thousands: str | None = None,
+        encoding: str = "utf-8",
+    ) -> Self:
+        """Like `from_dataframe`, from a file with a header row. Labels stay text, as typed.
+
+        Args:
+            skip_rows: The number of rows above the header.
+            separator: By default a tab, semicolon, comma or bar: the commonest in the header.
+            decimal: The decimal mark.
+            thousands: The mark between groups of three digits, if there is one.
+            encoding: The file's encoding. A byte-order mark is fine.
+        """
+        from jbandit import tables
+
+        table = tables.Table(tables.read(path, skip_rows, separator, encoding), decimal, thousands)
+        return cls(tables.rewards_by_arm(table, arm, reward, columns, skip_empty))
+
+    def reward(self, key: Array, instance: None, action: Array, context: Any = None) -> Array:
+        offset = random.index_below(key, at_arm(self.counts, action))
+        return at_arm(self.values, once(at_arm(self.starts, action) + offset))
+
+
+def _observations(name: str, values: Any) -> np.ndarray:
+    array = _checks.exact(name, values)
+    if array.ndim != 1 or not array.size:
+        raise ValueError(
+            f"{name} must be a list of one or more rewards, but has shape {array.shape}"
+        )
+    return np.sort(array)

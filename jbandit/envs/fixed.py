@@ -1,0 +1,115 @@
+"""Arms whose reward distributions are the same in every run."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jbandit import _checks, _precision
+from jbandit.envs.base import Environment, Labels, as_labels
+from jbandit.numerics import random
+from jbandit.numerics.lanes import at_arm, once
+from jbandit.problem import Problem
+
+
+class FixedArms(Environment):
+    """Arms with known `means` and standard deviations `stds`."""
+
+    means: eqx.AbstractVar[Array]
+    stds: eqx.AbstractVar[Array]
+    labels: Labels | None = eqx.field(static=True)
+    # What rounding took from each mean. Without it 10000.1 and 10000 would be 0.0996 apart.
+    residuals: Array
+
+    def _set_arms(self, name: str, means: Any, dtype: Any, labels: Iterable[Any] | None) -> Array:
+        """Keep the labels and the residuals, and return the rounded means."""
+        if means.ndim != 1 or not means.size:
+            raise ValueError(
+                f"{name} must have one entry for each arm, but has shape {means.shape}"
+            )
+        rounded = _checks.floats(name, means, dtype=dtype)
+        self.labels = as_labels(labels, len(means))
+        self.residuals = lax.stop_gradient(jnp.asarray(means - rounded, dtype))
+        return jnp.asarray(rounded)
+
+    @property
+    def gaps(self) -> Array:
+        """The best mean less each arm's."""
+        shortfalls = once(self.means.max() - self.means) - self.residuals
+        return shortfalls - shortfalls.min()
+
+    def exact_means(self) -> np.ndarray:
+        """The means as they were given, in float64 on the host."""
+        return np.asarray(self.means, np.float64) + np.asarray(self.residuals)
+
+    def problem(self, horizon: int | None = None) -> Problem:
+        return Problem(len(self.means), horizon)
+
+    def regret(self, instance: None, action: Array, context: Any = None) -> Array:
+        return at_arm(self.gaps, action)
+
+    def arm_labels(self) -> Labels | None:
+        return self.labels
+
+    def require_precision(self, horizon: int) -> None:
+        means, stds = self.exact_means(), np.asarray(self.stds, np.float64)
+        _precision.require_arms_resolved(means, stds, horizon, _checks.float_dtype(self.means))
+
+
+class Gaussian(FixedArms):
+    """Normal rewards.
+
+    Args:
+        means: Each arm's mean.
+        stds: Each arm's standard deviation, or one for all. An arm with 0 is constant.
+        labels: The arms' names.
+    """
+
+    means: Array
+    stds: Array
+
+    def __init__(
+        self, means: ArrayLike, stds: ArrayLike = 1.0, *, labels: Iterable[Any] | None = None
+    ) -> None:
+        dtype = _checks.float_dtype(means, stds)
+        self.means = self._set_arms("means", _checks.exact("means", means), dtype, labels)
+        spreads = _checks.floats("stds", stds, _checks.NON_NEGATIVE, dtype)
+        if spreads.shape not in ((), (1,), self.means.shape):
+            raise ValueError(f"stds has shape {spreads.shape}, but means has {self.means.shape}")
+        self.stds = jnp.broadcast_to(spreads, self.means.shape)
+
+    def reward(self, key: Array, instance: None, action: Array, context: Any = None) -> Array:
+        noise = once(random.normal(key, (), self.means.dtype))
+        mean, residual, std = (at_arm(x, action) for x in (self.means, self.residuals, self.stds))
+        return mean + (residual + std * noise)
+
+
+class Bernoulli(FixedArms):
+    """Rewards of 0 or 1.
+
+    Args:
+        probs: Each arm's probability of paying 1.
+        labels: The arms' names.
+    """
+
+    probs: Array
+
+    def __init__(self, probs: ArrayLike, *, labels: Iterable[Any] | None = None) -> None:
+        exact = _checks.exact("probs", probs, _checks.PROBABILITY)
+        self.probs = self._set_arms("probs", exact, _checks.float_dtype(probs), labels)
+
+    @property
+    def means(self) -> Array:  # type: ignore[override]
+        return self.probs
+
+    @property
+    def stds(self) -> Array:  # type: ignore[override]
+        return jnp.sqrt(self.probs * (1 - self.probs))
+
+    def reward(self, key: Array, instance: None, action: Array, context: Any = None) -> Array:
+        dtype = self.probs.dtype
+        return (once(random.uniform(key, (), dtype)) < at_arm(self.probs, action)).astype(dtype)

@@ -1,0 +1,60 @@
+"""A fresh problem for every run."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+from jax import Array
+
+from jbandit import _checks
+from jbandit.envs.base import Environment
+from jbandit.numerics.lanes import at_arm
+from jbandit.posteriors import Posterior
+from jbandit.problem import Problem
+
+
+class Instance(NamedTuple):
+    unknowns: Any  # as the prior's `sample` gives them
+    gaps: Array
+
+
+class FromPrior(Environment):
+    """Arms drawn from a prior for each run, so that mean regret is Bayesian regret.
+
+    Args:
+        prior: A proper belief about the arms.
+        n_arms: The number of arms, unless the prior has a parameter for each.
+    """
+
+    prior: Posterior
+    n_arms: int = eqx.field(static=True)
+
+    def __init__(self, prior: Posterior, n_arms: int | None = None) -> None:
+        if not isinstance(prior, Posterior):
+            raise ValueError(f"prior must be a jb.Posterior, but is {prior!r}")
+        try:
+            prior.require_proper()
+        except ValueError as error:
+            raise ValueError(f"prior cannot serve as an environment: {error}") from None
+        if n_arms is None and not prior.shape:
+            raise ValueError("n_arms is needed, as the prior has no axis of arms")
+        self.prior = prior
+        self.n_arms = _checks.whole("n_arms", prior.shape[0] if n_arms is None else n_arms)
+        prior.require_arms(self.n_arms)
+
+    def problem(self, horizon: int | None = None) -> Problem:
+        return Problem(self.n_arms, horizon)
+
+    def draw(self, key: Array) -> Instance:
+        unknowns = self.prior.start(self.problem()).sample(key)
+        means = jax.tree.leaves(unknowns)[0]
+        return Instance(unknowns, means.max() - means)
+
+    def reward(self, key: Array, instance: Instance, action: Array, context: Any = None) -> Array:
+        return self.prior.sample_reward(key, action, instance.unknowns)
+
+    def regret(self, instance: Instance, action: Array, context: Any = None) -> Array:
+        return at_arm(instance.gaps, action)
+
+    def require_precision(self, horizon: int) -> None:
+        self.prior.require_precision(horizon)

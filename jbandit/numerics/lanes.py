@@ -1,0 +1,117 @@
+"""Putting one run in each SIMD lane, and keeping XLA from computing a value twice.
+
+XLA's CPU code vectorises along the last axis only, and `jax.vmap` moves the batch to the first.
+With a handful of arms last, everything would run scalar. `vmap_last` keeps the runs last instead.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.extend import core
+
+T = TypeVar("T")
+
+# Before JAX 0.12 the first pass drops the barriers that `once` sets. The second splits small
+# kernels over threads, which are busy with blocks of their own.
+CPU_OPTIONS = {"xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner"}
+
+# Those of several operands. `jax.vmap` leaves the batch where it is for those of one.
+_ELEMENTWISE = frozenset(
+    """add and atan2 clamp complex div eq ge gt le lt max min mul mulhi ne or pow rem select_n
+    shift_left shift_right_arithmetic shift_right_logical sub xor""".split()  # noqa: SIM905
+)
+
+
+def once(values: T) -> T:
+    """Store `values`, where XLA would compute them again inside each of their consumers."""
+    return jax.tree.map(lax.optimization_barrier, values)
+
+
+def at_arm(values: Array, arm: Array) -> Array:
+    """`values[arm]`, for an arm known to be in range."""
+    return values.at[arm].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+class _Value(NamedTuple):
+    array: Any
+    batched: bool  # whether the array has an extra last axis, of runs
+
+
+def vmap_last(function: Callable[[Any], tuple[Any, Any]], batch: Any) -> tuple[Any, Any]:
+    """`jax.vmap(function, -1, (None, -1))(batch)`, with that axis last in every array between."""
+    arrays = jax.tree.leaves(batch)
+    width = arrays[0].shape[-1]
+    one_run = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[:-1], x.dtype), batch)
+    program, result = jax.make_jaxpr(function, return_shape=True)(one_run)
+    outputs = iter(_evaluate(program, [_Value(array, True) for array in arrays], width))
+    shared = jax.tree.map(lambda _: next(outputs).array, result[0])
+    return shared, jax.tree.map(lambda x: _widen(next(outputs), x.shape, width), result[1])
+
+
+def dependent_outputs(program: Any, marked_inputs: Sequence[bool]) -> list[bool]:
+    """Which outputs of a closed jaxpr may depend on the marked inputs."""
+    marked = {var for var, mark in zip(program.jaxpr.invars, marked_inputs, strict=True) if mark}
+
+    def marks(atoms: Sequence[Any]) -> list[bool]:
+        return [not isinstance(atom, core.Literal) and atom in marked for atom in atoms]
+
+    for equation in program.jaxpr.eqns:
+        inputs = marks(equation.invars)
+        if equation.primitive.name == "jit":
+            outputs = dependent_outputs(equation.params["jaxpr"], inputs)
+            marked.update(itertools.compress(equation.outvars, outputs))
+        elif any(inputs):
+            marked.update(equation.outvars)
+    return marks(program.jaxpr.outvars)
+
+
+def _evaluate(program: Any, inputs: list[_Value], width: int) -> list[_Value]:
+    jaxpr = program.jaxpr
+    constants = [_Value(constant, False) for constant in program.consts]
+    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], constants + inputs, strict=True))
+
+    def read(atom: Any) -> _Value:
+        return _Value(atom.val, False) if isinstance(atom, core.Literal) else values[atom]
+
+    for equation in jaxpr.eqns:
+        with equation.ctx.manager:
+            results = _apply(equation, [read(atom) for atom in equation.invars], width)
+        values.update(zip(equation.outvars, results, strict=True))
+    return [read(atom) for atom in jaxpr.outvars]
+
+
+def _apply(equation: Any, inputs: list[_Value], width: int) -> list[_Value]:
+    primitive, params = equation.primitive, equation.params
+
+    def bind(*arrays: Any) -> list[Any]:
+        result = primitive.bind(*arrays, **primitive.get_bind_params(params))
+        return result if primitive.multiple_results else [result]
+
+    arrays = [value.array for value in inputs]
+    if primitive.name == "jit":
+        return _evaluate(params["jaxpr"], inputs, width)
+    if not any(value.batched for value in inputs):
+        return [_Value(result, False) for result in bind(*arrays)]
+    if primitive.name in _ELEMENTWISE:
+        shape = equation.outvars[0].aval.shape
+        results = bind(*(_widen(value, shape, width) for value in inputs))
+    elif primitive.name == "broadcast_in_dim":
+        shape, axes = params["shape"], params["broadcast_dimensions"]
+        results = [lax.broadcast_in_dim(arrays[0], (*shape, width), (*axes, len(shape)))]
+    elif primitive.name == "reshape" and params["dimensions"] is None:
+        results = [lax.reshape(arrays[0], (*params["new_sizes"], width))]
+    else:
+        in_axes = tuple(-1 if value.batched else None for value in inputs)
+        results = jax.vmap(bind, in_axes, -1)(*arrays)
+    return [_Value(result, True) for result in results]
+
+
+def _widen(value: _Value, shape: tuple[int, ...], width: int) -> Array:
+    """Broadcast a scalar, or an array of the same rank, to `shape` and an axis of runs."""
+    own_axes = range(jnp.ndim(value.array) - value.batched)
+    axes = (*own_axes, len(shape)) if value.batched else tuple(own_axes)
+    return lax.broadcast_in_dim(value.array, (*shape, width), axes)

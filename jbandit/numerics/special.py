@@ -1,0 +1,60 @@
+"""Pieces of log-densities that stay precise at 1e9 degrees of freedom, and a root finder."""
+
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jbandit.numerics.elementary import polynomial
+
+HALF_LOG_2PI = math.log(2 * math.pi) / 2
+
+_STIRLING_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(2, 16))
+
+
+def stirling_remainder(x: Array) -> Array:
+    """lgamma(x) - (x - 1/2) log x + x - log(2 pi)/2, which tends to 1/(12 x)."""
+    large = x > (10 if x.dtype == jnp.float64 else 3)
+    inverse, small = 1 / jnp.where(large, x, 10), jnp.where(large, 1, x)
+    series = inverse * polynomial(_STIRLING_SERIES, inverse**2)
+    direct = lax.lgamma(small) - (small - 0.5) * jnp.log(small) + small - HALF_LOG_2PI
+    return jnp.where(large, series, direct)
+
+
+def exp_remainder(x: Array) -> Array:
+    """exp(x) - 1 - x."""
+    near_zero = jnp.abs(x) < 0.5
+    small = jnp.where(near_zero, x, 0)
+    return jnp.where(near_zero, small**2 * polynomial(_EXP_SERIES, small), jnp.exp(x) - 1 - x)
+
+
+def log_ratio(a: Array, b: Array, difference: Array) -> Array:
+    """log(a / b), given a - b, which holds more digits where the two are close."""
+    close = jnp.abs(difference) < b / 2
+    return jnp.where(close, jnp.log1p(jnp.where(close, difference, 0) / b), jnp.log(a) - jnp.log(b))
+
+
+def newton(function: Callable[[Array], Array], start: Array) -> Array:
+    """Elementwise roots of a concave function, from starts at which it is not positive.
+
+    From there the iterates approach the root from one side, so no safeguard is needed. The root
+    is differentiable in whatever `function` closes over.
+    """
+    tolerance = float(jnp.finfo(start.dtype).eps) ** 0.6
+
+    def solve(function: Callable[[Array], Array], x: Array) -> Array:
+        def improve(loop: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            x, _, iteration = loop
+            value, slope = jax.jvp(function, (x,), (jnp.ones_like(x),))
+            return x - value / slope, jnp.any(jnp.abs(value) > tolerance), iteration + 1
+
+        first = (x, jnp.array(True), jnp.array(0))
+        return lax.while_loop(lambda loop: loop[1] & (loop[2] < 30), improve, first)[0]
+
+    def divide_by_slope(linear: Callable[[Array], Array], y: Array) -> Array:
+        return y / linear(jnp.ones_like(y))
+
+    return lax.custom_root(function, lax.stop_gradient(start), solve, divide_by_slope)

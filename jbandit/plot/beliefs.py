@@ -1,0 +1,67 @@
+"""Figures of posteriors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from matplotlib.axes import Axes
+
+from jbandit.plot import canvas
+from jbandit.posteriors import Noninformative, NormalInvChi2
+from jbandit.summary import tail
+
+_GRID = 256
+
+
+def posterior(
+    belief: NormalInvChi2 | Noninformative,
+    ax: Axes | None = None,
+    *,
+    labels: Sequence[Any] | None = None,
+    levels: Sequence[float] = (0.5, 0.95),
+) -> Axes:
+    """Credible regions for the mean and the variance, in one colour for each arm.
+
+    Args:
+        belief: One belief, or an array of them.
+        ax: Where to draw.
+        labels: A name for each.
+        levels: The probability in each region. They are the regions of highest density in the
+            mean and the log of the variance.
+    """
+    belief.require_proper()
+    if not np.all(belief.variance):
+        raise ValueError("belief is a point mass, as an arm's rewards are all equal")
+    arms = list(np.ndindex(belief.shape))
+    if labels is not None and len(labels) != len(arms):
+        raise ValueError(f"labels has {len(labels)} entries, but belief has {len(arms)}")
+    smallest_tail = min(tail(level) for level in levels) / 20
+    ax, markers = canvas.axes(ax), []
+    for arm in arms:
+        one = jax.tree.map(lambda leaf, arm=arm: leaf[arm], belief)
+        means, variances, mass_inside = _regions(one, smallest_tail)
+        markers += ax.plot(float(one.mean), float(one.variance), "o", markersize=3)
+        color = markers[-1].get_color()
+        for level in levels:
+            ax.contourf(means, variances, mass_inside, [0, level], colors=[color], alpha=0.15)
+        ax.contour(means, variances, mass_inside, sorted(levels), colors=[color], linewidths=0.8)
+    ax.set(xlabel="mean", ylabel="variance", yscale="log")
+    if labels is not None:
+        canvas.legend(ax, markers, labels)
+    return ax
+
+
+def _regions(belief: Any, smallest_tail: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A grid that widens with the variance, and at each point the mass of all denser points."""
+    low, high = np.asarray(belief.variance_marginal.interval(1 - 2 * smallest_tail), np.float64)
+    if not np.isfinite(high):
+        raise ValueError(f"belief is too wide to draw: nu is {belief.nu:g}")
+    z, variances = np.meshgrid(np.linspace(-4.5, 4.5, _GRID), np.geomspace(low, high, _GRID))
+    means = float(belief.mean) + z * np.sqrt(variances / float(belief.kappa))
+    log_mass = belief.variance_marginal.log_prob(variances) + np.log(variances) - z**2 / 2
+    mass = np.exp(np.asarray(log_mass - log_mass.max(), np.float64)).ravel()
+    order = np.argsort(-mass / np.sqrt(variances.ravel()))  # a cell's width grows with the root
+    inside = np.empty_like(mass)
+    inside[order] = mass[order].cumsum() / mass.sum() * (1 - 2 * smallest_tail)
+    return means, variances, inside.reshape(z.shape)

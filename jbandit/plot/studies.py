@@ -1,0 +1,106 @@
+"""Figures of the results of `run`."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from jbandit import summary
+from jbandit.plot import canvas
+
+_BOUND_STYLES = ("--", ":", "-.")
+_LABELLED_ARMS = 30
+
+
+def regret(
+    ds: xr.Dataset,
+    ax: Axes | None = None,
+    *,
+    metric: str = "cumulative_regret",
+    band: Literal["mean", "runs"] | None = "mean",
+    level: float = 0.95,
+    bounds: Mapping[str, float | Callable[[np.ndarray], Any]] | None = None,
+    log_time: bool = False,
+) -> Axes:
+    """Each policy's mean regret over time.
+
+    Args:
+        ds: Results of `run`.
+        ax: Where to draw.
+        metric: A variable over (policy, run, t).
+        band: "mean" shades a confidence interval for the mean, "runs" the central runs.
+        level: The band's confidence, or its share of the runs.
+        bounds: Curves by name: a function of t, or a number c for c log t, as `jb.bounds` gives.
+        log_time: Whether the time axis is logarithmic.
+    """
+    values, tail = summary.over_time(ds, metric), summary.tail(level)
+    if band not in ("mean", "runs", None):
+        raise ValueError(f"band must be 'mean', 'runs' or None, but is {band!r}")
+    ax, t, runs = canvas.axes(ax), values.t.to_numpy(), values.to_numpy()
+    means, margins = runs.mean(1, dtype=np.float64), summary.half_width(runs, level)
+    lines = []
+    for mean, margin, own_runs in zip(means, margins, runs, strict=True):
+        lines += ax.plot(t, mean, marker="o" if len(t) < 5 else None)
+        if band and len(own_runs) > 1:
+            ends = np.quantile(own_runs, [tail, 1 - tail], axis=0) if band == "runs" else None
+            low, high = (mean - margin, mean + margin) if ends is None else ends
+            ax.fill_between(t, low, high, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
+    for i, bound in enumerate((bounds or {}).values()):
+        curve = bound(t) if callable(bound) else bound * np.log(t)
+        lines += ax.plot(t, curve, _BOUND_STYLES[i % len(_BOUND_STYLES)], color="0.3", linewidth=1)
+    ax.set(xlabel="pulls", xscale="log" if log_time else "linear")
+    ax.margins(x=0)
+    canvas.verbatim([ax.set_ylabel(f"mean {_words(metric)}")])
+    canvas.legend(ax, lines, [*values.policy.values, *(bounds or {})])
+    return ax
+
+
+def final_regret(
+    ds: xr.Dataset,
+    ax: Axes | None = None,
+    *,
+    metric: str = "cumulative_regret",
+    t: int | None = None,
+) -> Axes:
+    """The share of runs above each regret, on a log scale that shows the rare bad ones.
+
+    It is drawn at checkpoint `t`, by default the last.
+    """
+    values = summary.at_checkpoint(ds, metric, t)
+    ax, lines = canvas.axes(ax), []
+    for runs in np.sort(values.to_numpy()):
+        distinct, first = np.unique(runs, return_index=True)
+        share = np.append(1 - first / len(runs), 0.5 / len(runs))
+        lines += ax.step(np.append(distinct, distinct[-1]), share, where="pre")
+    ax.set(ylabel="share of runs with at least this much", yscale="log")
+    if values.min() > 0 and values.max() > 30 * values.min():
+        ax.set_xscale("log")
+    canvas.verbatim([ax.set_xlabel(f"{_words(metric)} after {values.t.item():,} pulls")])
+    canvas.legend(ax, lines, list(values.policy.values))
+    return ax
+
+
+def pulls(ds: xr.Dataset, ax: Axes | None = None) -> Axes:
+    """Each arm's mean share of the pulls: bars for a few arms, lines for many."""
+    counts = summary.with_policy_axis(ds).pulls.mean("run").transpose("policy", "arm")
+    shares = (counts / counts.sum("arm")).to_numpy()
+    ax, places = canvas.axes(ax), np.arange(shares.shape[1])
+    handles: list[Any]
+    if len(places) > _LABELLED_ARMS:
+        handles = [ax.step(places, share, where="mid")[0] for share in shares]
+        ax.set(xlabel="arm, by position", ylabel="share of pulls")
+    else:
+        height = 0.8 / len(shares)
+        offsets = height * (np.arange(len(shares)) + 0.5) - 0.4
+        handles = [ax.barh(places + offsets[i], share, height) for i, share in enumerate(shares)]
+        ax.set_yticks(places, [str(label) for label in counts.arm.values])
+        ax.set(xlabel="share of pulls", ylabel="arm", ylim=(len(places) - 0.5, -0.5))
+        canvas.verbatim(ax.get_yticklabels())
+    canvas.legend(ax, handles, list(counts.policy.values))
+    return ax
+
+
+def _words(metric: str) -> str:
+    return metric.replace("_regret", " regret")

@@ -1,0 +1,139 @@
+"""Policies that score every arm and pull the best. Forced pulls and ties are handled here."""
+
+import abc
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jbandit import _checks, _precision
+from jbandit._pytree import jit
+from jbandit.numerics import random
+from jbandit.policies.base import Policy
+from jbandit.posteriors import Conjugate, Moments, Posterior
+from jbandit.problem import Problem
+
+
+class IndexState(eqx.Module):
+    """What an index policy knows.
+
+    Attributes:
+        t: The number of pulls so far.
+        rewards: Each arm's `count`, `mean` and `sum_squares`.
+        posterior: The belief about the arms, if the policy has a prior.
+    """
+
+    t: Array
+    rewards: Moments
+    # A conjugate prior is kept as it is and conditioned on `rewards` when needed, so that rounding
+    # errors do not pile up in its parameters. Any other belief is updated at each step.
+    _belief: Posterior | None = None
+
+    @property
+    def posterior(self) -> Any:
+        if self._belief is None:
+            raise AttributeError("this policy has no prior, and so no posterior")
+        if isinstance(self._belief, Conjugate):
+            return self._belief.condition(self.rewards)
+        return self._belief
+
+    @property
+    def log_t(self) -> Array:
+        """The log of the number of pulls so far, or 0 before the first."""
+        return jnp.log(jnp.maximum(self.t, 1).astype(self.rewards.mean.dtype))
+
+
+class IndexPolicy(Policy):
+    """Pulls the arm of highest `score`, breaking ties at random, unless an arm is `forced`."""
+
+    @abc.abstractmethod
+    def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
+        """One number for each arm. Those of forced arms are ignored, and may be NaN."""
+
+    def forced(self, state: IndexState) -> Array | bool:
+        """The arms that go before all others, the least pulled first. By default, untried ones."""
+        return state.rewards.count == 0
+
+    def estimate(self, state: IndexState) -> Array:
+        """Each arm's estimated mean, from which `recommend` takes the best."""
+        return jnp.where(state.rewards.count > 0, state.rewards.mean, -jnp.inf)
+
+    def init(self, problem: Problem) -> IndexState:
+        if not isinstance(problem, Problem):
+            raise ValueError(f"problem must be a jb.Problem(n_arms=...), but is {problem!r}")
+        return IndexState(jnp.zeros((), jnp.int32), Moments.empty((problem.n_arms,)))
+
+    def select(self, key: Array, state: IndexState, context: Any = None) -> Array:
+        arm = _select(self, key, state, context)
+        if not _checks.is_traced(arm) and int(arm) < 0:
+            raise ValueError(f"{type(self).__name__} gave an arm the score NaN")
+        return arm
+
+    def update(
+        self, state: IndexState, action: ArrayLike, reward: ArrayLike, context: Any = None
+    ) -> IndexState:
+        seen = state.rewards
+        if not _checks.is_traced(action):
+            action = np.int32(_checks.whole("action", action, 0, len(seen.count) - 1))
+        rounded = _checks.floats("reward", reward, dtype=seen.mean.dtype)
+        if np.shape(action) or rounded.shape:
+            shapes = f"{np.shape(action)} and {rounded.shape}"
+            raise ValueError(f"action and reward must be scalars, but have shapes {shapes}")
+        if not _checks.is_traced(seen.count, reward):
+            _precision.require_live_reward(_checks.numbers("reward", reward), seen)
+        return _update(state, action, rounded, context)
+
+    @jit
+    def recommend(self, state: IndexState) -> Array:
+        """The arm of highest estimated mean; among ties, the most pulled."""
+        estimates = self.estimate(state)
+        return jnp.argmax(jnp.where(estimates == estimates.max(), state.rewards.count, -1))
+
+
+class BayesianPolicy(IndexPolicy):
+    """An index policy that scores the arms from `state.posterior`."""
+
+    prior: eqx.AbstractVar[Posterior]
+
+    def __check_init__(self) -> None:
+        if not isinstance(self.prior, Posterior):
+            raise ValueError(f"prior must be a jb.Posterior, but is {self.prior!r}")
+
+    def forced(self, state: IndexState) -> Array | bool:
+        return state.posterior.needs_data(state.t + 1)
+
+    def estimate(self, state: IndexState) -> Array:
+        # An untried arm has no estimate where the prior alone says nothing.
+        unknown = (state.rewards.count == 0) & self.forced(state)
+        return jnp.where(unknown, -jnp.inf, state.posterior.mean)
+
+    def init(self, problem: Problem) -> IndexState:
+        state = super().init(problem)
+        self.prior.require_arms(problem.n_arms)
+        belief = self.prior if isinstance(self.prior, Conjugate) else self.prior.start(problem)
+        return IndexState(state.t, state.rewards, belief)
+
+
+@jit
+def _select(policy: IndexPolicy, key: Array, state: IndexState, context: Any) -> Array:
+    scores, count = jnp.asarray(policy.score(key, state, context)), state.rewards.count
+    if scores.shape != count.shape:
+        raise ValueError(f"score must have shape {count.shape}, but has shape {scores.shape}")
+    # Forced arms are scored above a ceiling, one float lower for each pull that they have had.
+    scores = scores.astype(_checks.float_dtype(scores))
+    ceiling = 2.0 ** (jnp.finfo(scores.dtype).maxexp - 2)
+    urgency = ceiling * (2 - jnp.minimum(count, 2**22).astype(scores.dtype) * 2.0**-23)
+    scores = jnp.where(scores > ceiling, ceiling, scores)
+    return random.argmax(key, jnp.where(policy.forced(state), urgency, scores))
+
+
+@jit
+def _update(state: IndexState, arm: Any, reward: Array, context: Any) -> IndexState:
+    belief = state._belief
+    if belief is not None and not isinstance(belief, Conjugate):
+        belief = belief.observe(arm, reward, context)
+    pulled = jnp.arange(len(state.rewards.count), dtype=jnp.int32) == arm
+    return IndexState(state.t + 1, state.rewards.add(reward, pulled), belief)

@@ -1,0 +1,124 @@
+"""What policies and environments ask of a belief about arms."""
+
+import abc
+from typing import Any, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jbandit import _checks, _precision
+from jbandit._pytree import jit
+from jbandit.posteriors.moments import Moments
+from jbandit.problem import Problem
+
+
+class Posterior(eqx.Module):
+    """A belief about the means of the arms. A prior is a posterior that has seen no data.
+
+    For independent arms, write `update` and `sample_mean` elementwise and give a `mean` field or
+    property. A belief that ties its arms together overrides `start` and `observe` in place of
+    `update`. To serve in `envs.FromPrior`, add `sample_reward`.
+    """
+
+    mean: eqx.AbstractVar[Array]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """`(n_arms,)`, or `()` for one belief that any number of arms can share."""
+        return jnp.shape(self.mean)
+
+    @abc.abstractmethod
+    def sample_mean(self, key: Array) -> Array:
+        """One draw of every arm's mean."""
+
+    def update(self, reward: ArrayLike) -> Self:
+        """The belief after each element has seen its reward."""
+        raise NotImplementedError(f"{type(self).__name__} needs an update or an observe method")
+
+    def start(self, problem: Problem) -> Self:
+        """This belief, about each of the problem's arms."""
+        self.require_arms(problem.n_arms)
+
+        def per_arm(leaf: ArrayLike) -> Array:
+            return jnp.broadcast_to(jnp.asarray(leaf, _checks.float_dtype(leaf)), (problem.n_arms,))
+
+        return jax.tree.map(per_arm, self)
+
+    def observe(self, arm: Array, reward: Array, context: Any = None) -> Self:
+        """The belief after one arm has paid one reward."""
+        pulled = jnp.arange(self.shape[0]) == arm
+
+        def choose(new: Array, old: Array) -> Array:
+            return jnp.where(pulled, new, old).astype(old.dtype)
+
+        return jax.tree.map(choose, self.update(reward), self)
+
+    def needs_data(self, t: Array) -> Array | bool:
+        """The arms that must be pulled at step `t` before draws can be trusted."""
+        return False
+
+    def sample(self, key: Array) -> Array | tuple[Array, ...]:
+        """One draw of all that is unknown: the means, or a tuple that begins with them."""
+        return self.sample_mean(key)
+
+    def sample_reward(self, key: Array, arm: Array, unknowns: Any) -> Array:
+        """One reward from `arm`, where `unknowns` came from `sample`."""
+        raise NotImplementedError(f"{type(self).__name__} needs a sample_reward method")
+
+    def require_proper(self) -> None:
+        """Raise a ValueError if this belief is not a distribution that can be drawn from."""
+
+    def require_precision(self, horizon: int) -> None:
+        """Raise a ValueError if its precision cannot hold the problems that this belief draws."""
+
+    def require_arms(self, n_arms: int) -> None:
+        if self.shape not in ((), (1,), (n_arms,)):
+            raise ValueError(f"prior has shape {self.shape}, but there are {n_arms} arms")
+
+
+class Conjugate(Posterior):
+    """A belief about independent arms that depends on the rewards through their moments alone."""
+
+    @abc.abstractmethod
+    def condition(self, seen: Moments) -> Self:
+        """The belief after rewards with these moments."""
+
+    def update(self, reward: ArrayLike, mask: ArrayLike | None = None) -> Self:
+        """The belief after one reward for each element, or for those where `mask` is true."""
+        return _condition(self, self._moments("reward", reward, mask, batched=False))
+
+    def update_batch(self, rewards: ArrayLike, mask: ArrayLike | None = None) -> Self:
+        """The belief after the rewards along axis 0, skipping those where `mask` is false."""
+        return _condition(self, self._moments("rewards", rewards, mask, batched=True))
+
+    def _moments(self, name: str, rewards: Any, mask: Any, *, batched: bool) -> Moments:
+        dtype = _checks.float_dtype(self.mean, rewards)
+        traced = _checks.is_traced(rewards, mask)
+        xp: Any = jnp if traced else np
+        rewards = jnp.asarray(rewards, dtype) if traced else _checks.numbers(name, rewards)
+        if batched and not rewards.ndim:
+            raise ValueError("rewards must have an axis of observations; use update for one reward")
+        if batched and mask is not None and np.ndim(mask) != rewards.ndim:
+            raise ValueError(f"mask has shape {np.shape(mask)}, but rewards has {rewards.shape}")
+        mask = xp.asarray(True if mask is None else mask, bool)
+        shape = _checks.common_shape(**{name: rewards.shape, "mask": mask.shape})
+        elements = shape[1:] if batched else shape
+        if _checks.common_shape(prior=self.shape, **{name: elements}) not in (self.shape, elements):
+            raise ValueError(f"{name} has shape {shape}, but the prior has shape {self.shape}")
+        rewards, mask = xp.broadcast_arrays(rewards, mask)
+        if not traced:
+            _checks.floats(name, np.where(mask, rewards, 0), dtype=dtype)
+            _precision.require_distinct(name, rewards[mask], dtype)
+        seen = Moments.of(rewards, mask) if batched else Moments.of(rewards[None], mask[None])
+        if not traced:
+            _checks.floats(f"the sum of squares of {name}", seen.sum_squares, dtype=dtype)
+        return jax.tree.map(lambda x: x.astype(dtype) if x.dtype.kind == "f" else x, seen)
+
+
+@jit
+def _condition(prior: Any, seen: Moments) -> Any:
+    return prior.condition(seen)

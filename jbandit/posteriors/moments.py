@@ -1,0 +1,72 @@
+"""The count, mean and spread of rewards: all that conjugate posteriors and most indices need."""
+
+from typing import Any, Self
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array
+
+from jbandit.numerics.lanes import once
+from jbandit.numerics.summation import Sum
+
+
+class Moments(eqx.Module):
+    """Running moments, elementwise, that stay accurate in float32 for 2**31 rewards.
+
+    Attributes:
+        count: The number of rewards.
+        mean: Their mean, or 0 where there are none.
+        sum_squares: The sum of their squared deviations from that mean.
+    """
+
+    count: Array
+    _mean: Sum
+    _sum_squares: Sum
+
+    @classmethod
+    def empty(cls, shape: tuple[int, ...] = (), dtype: Any = float) -> Self:
+        return cls(jnp.zeros(shape, jnp.int32), Sum.zeros(shape, dtype), Sum.zeros(shape, dtype))
+
+    @classmethod
+    def of(cls, rewards: Any, mask: Any) -> Self:
+        """The moments along axis 0 of the rewards where `mask` holds, in NumPy or in JAX."""
+        xp = rewards.__array_namespace__()
+        count = mask.sum(0, dtype="int32")
+        divisor = xp.maximum(count, 1).astype(rewards.dtype)
+        rewards = xp.where(mask, rewards, 0)
+        rough_mean = rewards.sum(0) / divisor
+        deviations = xp.where(mask, rewards - rough_mean[None], 0)
+        correction = deviations.sum(0) / divisor
+        squares = (xp.where(mask, deviations - correction[None], 0) ** 2).sum(0)
+        zero = xp.zeros_like(squares)
+        return cls(count, Sum(rough_mean + correction, zero), Sum(squares, zero))
+
+    @property
+    def mean(self) -> Array:
+        return self._mean.value
+
+    @property
+    def sum_squares(self) -> Array:
+        return self._sum_squares.value
+
+    @property
+    def n(self) -> Array:
+        """The count as a float, for formulas."""
+        return self.count.astype(self.mean.dtype)
+
+    def add(self, reward: Array, mask: Array | bool = True) -> "Moments":
+        """Welford's update, where `mask` holds."""
+        count = once(self.count + jnp.asarray(mask, self.count.dtype))
+        deviation = jnp.where(mask, (reward - self._mean.value) - self._mean.error, 0)
+        step = deviation / jnp.maximum(count, 1).astype(deviation.dtype)
+        squares = deviation * (deviation - step)
+        return Moments(count, self._mean.add(step), self._sum_squares.add(squares))
+
+
+def lacks_spread(n: Array, sum_squares: Array, t: Array) -> Array:
+    """The arms whose n rewards are all equal, and too few to believe it at step t.
+
+    A rule that estimates the variance would take such an arm for constant and might never try it
+    again. Asking for (log t)**2 rewards frees it, and leaves continuous rewards untouched.
+    """
+    return (sum_squares == 0) & (n < once(jnp.log(t.astype(n.dtype)) ** 2))

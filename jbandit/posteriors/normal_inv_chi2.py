@@ -1,0 +1,213 @@
+"""The conjugate belief about normal rewards of unknown mean and variance."""
+
+from typing import Any, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jbandit import _checks, _precision
+from jbandit._checks import FINITE, POSITIVE
+from jbandit._pytree import jit, replace
+from jbandit.numerics import random
+from jbandit.numerics.lanes import at_arm
+from jbandit.numerics.special import HALF_LOG_2PI, log_ratio, stirling_remainder
+from jbandit.posteriors.base import Conjugate
+from jbandit.posteriors.best_arm import probability_of_best
+from jbandit.posteriors.marginals import ScaledInvChi2, Shape, StudentT
+from jbandit.posteriors.moments import Moments, lacks_spread
+
+
+class _UnknownVariance(Conjugate):
+    """mu | sigma2 ~ N(mean, sigma2 / kappa) and sigma2 ~ Scale-inv-chi2(nu, variance)."""
+
+    kappa: eqx.AbstractVar[Array]
+    nu: eqx.AbstractVar[Array]
+    variance: eqx.AbstractVar[Array]
+
+    @property
+    def mean_marginal(self) -> StudentT:
+        """The distribution of mu."""
+        self.require_proper()
+        return StudentT(self.nu, self.mean, jnp.sqrt(self.variance / self.kappa))
+
+    @property
+    def variance_marginal(self) -> ScaledInvChi2:
+        """The distribution of sigma2."""
+        self.require_proper()
+        return ScaledInvChi2(self.nu, self.variance)
+
+    @property
+    def predictive(self) -> StudentT:
+        """The distribution of the next reward."""
+        self.require_proper()
+        return StudentT(self.nu, self.mean, jnp.sqrt(self.variance * (1 + 1 / self.kappa)))
+
+    def sample_mean(self, key: Array, shape: Shape = ()) -> Array:
+        """Exact draws of mu, with `shape` before the belief's own axes."""
+        return self.mean_marginal.sample(key, shape)
+
+    def sample(self, key: Array, shape: Shape = ()) -> tuple[Array, Array]:
+        """Exact joint draws of (mu, sigma2), with `shape` before the belief's own axes."""
+        self.require_proper()
+        return _sample(self, key, _checks.shape(shape) + self.shape)
+
+    def sample_reward(self, key: Array, arm: Array, unknowns: tuple[Array, Array]) -> Array:
+        mu, sigma2 = (at_arm(values, arm) for values in unknowns)
+        return mu + jnp.sqrt(sigma2) * random.normal(key, (), mu.dtype)
+
+    def log_prob(self, mu: ArrayLike, sigma2: ArrayLike) -> Array:
+        """The joint log-density."""
+        self.require_proper()
+        mu = _checks.floats("mu", mu, _checks.NOT_NAN, self.mean.dtype)
+        sigma2 = _checks.floats("sigma2", sigma2, _checks.NOT_NAN, self.mean.dtype)
+        _checks.common_shape(mu=np.shape(mu), sigma2=np.shape(sigma2), prior=self.shape)
+        return _log_prob(self, mu, sigma2)
+
+    def log_evidence(self, rewards: ArrayLike, mask: ArrayLike | None = None) -> Array:
+        """The log-density of the rewards along axis 0, with mu and sigma2 integrated out."""
+        self.require_proper()
+        if not _checks.is_traced(self) and not np.all(self.variance):
+            raise ValueError("rewards have no density after equal rewards under an improper prior")
+        return _log_evidence(self, self._moments("rewards", rewards, mask, batched=True))
+
+    def prob_best(self) -> Array:
+        """Each arm's probability of having the largest mean, to about 1e-4."""
+        if len(self.shape) != 1:
+            raise ValueError(f"prob_best needs one axis of arms, but the shape is {self.shape}")
+        return probability_of_best(self.mean_marginal)
+
+    def require_precision(self, horizon: int) -> None:
+        means, variances = (np.asarray(x, np.float64).ravel() for x in (self.mean, self.variance))
+        _precision.require_arms_resolved(means, np.sqrt(variances), horizon, self.mean.dtype)
+
+    def _absorb(self, seen: Moments) -> tuple[Array, Array, Array]:
+        """The new mean and kappa, and the growth of nu * variance."""
+        kappa = self.kappa + seen.n
+        surprise = seen.mean - self.mean
+        # Step from the heavier of the two means, so that neither loses its last digits.
+        prior_is_heavier = self.kappa >= seen.n
+        lighter = jnp.where(prior_is_heavier, seen.n, self.kappa)
+        step = surprise * (lighter / jnp.where(kappa > 0, kappa, 1))
+        mean = jnp.where(prior_is_heavier, self.mean + step, seen.mean - step)
+        heavier = jnp.where(prior_is_heavier, self.kappa, seen.n)
+        return mean, kappa, seen.sum_squares + heavier * step * surprise
+
+
+class NormalInvChi2(_UnknownVariance):
+    """The normal-inverse-chi-squared belief about a normal distribution's mean and variance.
+
+    The parameters broadcast against each other; an array of them is a set of independent arms.
+
+    Args:
+        mean: The centre of the belief about mu.
+        kappa: How many observations `mean` is worth.
+        nu: How many observations `variance` is worth.
+        variance: The scale of the belief about sigma2.
+    """
+
+    mean: Array
+    kappa: Array
+    nu: Array
+    variance: Array
+
+    def __init__(
+        self, mean: ArrayLike, kappa: ArrayLike, nu: ArrayLike, variance: ArrayLike
+    ) -> None:
+        self.mean, self.kappa, self.nu, self.variance = _checks.parameters(
+            mean=(mean, FINITE),
+            kappa=(kappa, POSITIVE),
+            nu=(nu, POSITIVE),
+            variance=(variance, POSITIVE),
+        )
+
+    @staticmethod
+    def noninformative(alpha: ArrayLike = -0.5) -> "Noninformative":
+        """The improper prior with density sigma2**(-1 - alpha), which has no units."""
+        return Noninformative(alpha)
+
+    def condition(self, seen: Moments) -> Self:
+        mean, kappa, growth = self._absorb(seen)
+        nu = self.nu + seen.n
+        variance = self.variance * (self.nu / nu) + growth / nu
+        return replace(self, mean=mean, kappa=kappa, nu=nu, variance=variance)
+
+
+class Noninformative(_UnknownVariance):
+    """The improper prior sigma2**(-1 - alpha), and the posteriors that follow from it.
+
+    Once `kappa`, the number of rewards, makes `nu` positive, it offers all that `NormalInvChi2`
+    does. Thompson sampling with it is asymptotically optimal for alpha < 0 and not otherwise
+    (Honda and Takemura, 2014).
+    """
+
+    alpha: Array
+    mean: Array
+    kappa: Array
+    sum_squares: Array
+
+    def __init__(self, alpha: ArrayLike = -0.5) -> None:
+        self.alpha, self.mean = _checks.parameters(alpha=(alpha, FINITE), mean=(0.0, FINITE))
+        self.kappa = self.sum_squares = self.mean
+
+    @property
+    def nu(self) -> Array:  # type: ignore[override]
+        return self.kappa + (2 * self.alpha - 1)
+
+    @property
+    def variance(self) -> Array:  # type: ignore[override]
+        """Infinite until `nu` is positive."""
+        return jnp.where(self.nu > 0, self.sum_squares / self.nu, jnp.inf)
+
+    def condition(self, seen: Moments) -> Self:
+        mean, kappa, growth = self._absorb(seen)
+        squares = self.sum_squares + growth
+        alpha, mean, kappa, squares = jnp.broadcast_arrays(self.alpha, mean, kappa, squares)
+        return replace(self, alpha=alpha, mean=mean, kappa=kappa, sum_squares=squares)
+
+    def needs_data(self, t: Array) -> Array:
+        """Honda and Takemura's initial pulls, and more for an arm whose rewards are all equal."""
+        initial = jnp.maximum(2, 3 - jnp.floor(2 * self.alpha))
+        return (self.kappa < initial) | lacks_spread(self.kappa, self.sum_squares, t)
+
+    def require_proper(self) -> None:
+        if not _checks.is_traced(self):
+            kappa, alpha = np.asarray(self.kappa), np.asarray(self.alpha)
+            needed = np.maximum(1, np.floor(2 - 2 * alpha))
+            if (kappa < needed).any():
+                raise ValueError(
+                    f"the noninformative prior is improper until each arm has {needed.max():g} "
+                    "rewards; update it first, or use NormalInvChi2(mean, kappa, nu, variance)"
+                )
+
+
+@jit
+def _sample(belief: _UnknownVariance, key: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    variance_key, mean_key = jax.random.split(key)
+    sigma = belief.variance_marginal.sample_root(variance_key, shape)
+    noise = random.normal(mean_key, shape, sigma.dtype) / jnp.sqrt(belief.kappa)
+    return belief.mean + sigma * noise, sigma**2
+
+
+@jit
+def _log_prob(belief: _UnknownVariance, mu: Any, sigma2: Any) -> Array:
+    precision = belief.kappa / jnp.where((sigma2 > 0) & (sigma2 < jnp.inf), sigma2, 1)
+    normal = (jnp.log(precision) - precision * (mu - belief.mean) ** 2) / 2 - HALF_LOG_2PI
+    return normal + belief.variance_marginal.log_prob(sigma2)
+
+
+@jit
+def _log_evidence(prior: _UnknownVariance, seen: Moments) -> Array:
+    """The textbook formula with Stirling's terms cancelled by hand: they dwarf the result."""
+    posterior, n = prior.condition(seen), seen.n
+    change = (prior._absorb(seen)[2] - n * prior.variance) / posterior.nu
+    return (
+        stirling_remainder(posterior.nu / 2)
+        - stirling_remainder(prior.nu / 2)
+        - (jnp.log1p(n / prior.nu) + jnp.log1p(n / prior.kappa)) / 2
+        - prior.nu / 2 * log_ratio(posterior.variance, prior.variance, change)
+        - n * (HALF_LOG_2PI + (1 + jnp.log(posterior.variance)) / 2)
+    )

@@ -1,0 +1,60 @@
+"""What is needed to repeat a study, as text and numbers that any netCDF reader can show."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+import platform
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jaxlib
+import numpy as np
+
+import jbandit
+
+_LISTED_VALUES = 10_000  # a larger array is identified by its digest
+
+
+def provenance(policies: Mapping[str, Any], env: Any, horizon: int, seed: int) -> dict[str, Any]:
+    device = jax.devices()[0]
+    return {
+        "policies": json.dumps(_describe(policies), ensure_ascii=False),
+        "environment": json.dumps(_describe(env), ensure_ascii=False),
+        "horizon": horizon,
+        "seed": seed,
+        "precision": str(jax.dtypes.canonicalize_dtype(float)),
+        "versions": _versions(),
+        "device": f"{device.platform}: {device.device_kind}",
+    }
+
+
+@functools.cache
+def _versions() -> str:
+    libraries = {module.__name__: module.__version__ for module in (jbandit, jax, jaxlib, np)}
+    return json.dumps({**libraries, "python": platform.python_version()})
+
+
+def _describe(value: Any) -> Any:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return {"type": type(value).__qualname__, **_describe(fields)}
+    if isinstance(value, Mapping):
+        return {str(key): _describe(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_describe(item) for item in value]
+    if isinstance(value, jax.Array | np.ndarray | np.generic):
+        return _describe_array(value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    return getattr(value, "__qualname__", type(value).__qualname__)
+
+
+def _describe_array(value: Any) -> Any:
+    is_key = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+    array = np.asarray(jax.random.key_data(value) if is_key else value)
+    if array.size > _LISTED_VALUES:
+        return {"shape": array.shape, "sha256": hashlib.sha256(array.tobytes()).hexdigest()}
+    # By way of text, float32's 0.1 stays 0.1 and does not become 0.10000000149.
+    return (array.astype(str).astype(float) if array.dtype == np.float32 else array).tolist()

@@ -1,0 +1,81 @@
+"""One run, as a pure function."""
+
+from typing import Any, NamedTuple, NoReturn
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jbandit import _checks
+from jbandit._pytree import jit
+from jbandit.engine import loop
+from jbandit.engine.loop import Fault
+from jbandit.envs import Environment
+from jbandit.policies import Policy
+from jbandit.problem import Problem
+
+
+class Trace(NamedTuple):
+    """What happened at each step of a run. `regret` is instantaneous, not cumulative."""
+
+    actions: Array
+    rewards: Array
+    regret: Array
+
+
+def simulate(key: Array, policy: Policy, env: Environment, horizon: int) -> Trace:
+    """Play one run. Works under `jax.jit`, with a static horizon, and under `jax.vmap`.
+
+    Run i of `run(..., seed=s)` is this run with the key `jax.random.fold_in(jax.random.key(s), i)`.
+    A NaN inside the run raises a ValueError. Under a JAX transformation, which cannot raise, the
+    regret is NaN from that step on.
+    """
+    loop.require_parts(policy, env)
+    problem = env.problem(_checks.whole("horizon", horizon))
+    remedy = "use run, which keeps checkpoints only"
+    _checks.require_memory(32 * horizon, f"a trace of horizon {problem.horizon:,}", remedy)
+    if not _checks.is_traced(env):
+        env.require_precision(horizon)
+    trace, faults = _simulate(key, policy, env, problem)
+    if not _checks.is_traced(faults) and np.asarray(faults)[-1]:
+        step = np.flatnonzero(faults)[0]
+        cause = loop.CAUSES[np.asarray(faults)[step]]
+        raise ValueError(f"policy {type(policy).__name__} failed at step {step + 1}: {cause}")
+    return trace
+
+
+@jit
+def _simulate(
+    key: Array, policy: Policy, env: Environment, problem: Problem
+) -> tuple[Trace, Array]:
+    policy, env = jax.tree.map(_refuse_gradient, (policy, env))
+    first = loop.begin(key, policy, env, problem)
+
+    def step(carry: tuple[loop.Run, Array], t: Array) -> tuple[tuple[loop.Run, Array], loop.Step]:
+        run, made = loop.step(policy, env, carry[0], t)
+        fault = loop.first_fault(carry[1], made.fault)
+        return (run, fault), made._replace(fault=fault)
+
+    steps = jnp.arange(problem.horizon, dtype=jnp.int32)
+    (last, fault), made = lax.scan(step, (first, jnp.int32(Fault.NONE)), steps)
+    new_nan = (loop.nan_flags(last.state) & ~loop.nan_flags(first.state)).any()
+    faults = made.fault.at[-1].set(loop.first_fault(fault, new_nan * Fault.STATE))
+    return Trace(made.action, made.reward, jnp.where(faults == 0, made.regret, jnp.nan)), faults
+
+
+def _refuse_gradient(leaf: Any) -> Any:
+    return _not_differentiable(leaf) if _checks.is_traced(leaf) else leaf
+
+
+@jax.custom_jvp
+def _not_differentiable(x: Array) -> Array:
+    return x
+
+
+@_not_differentiable.defjvp
+def _(primals: Any, tangents: Any) -> NoReturn:
+    raise ValueError(
+        "simulate cannot be differentiated: no gradient passes through the choice of an arm, so "
+        "the result would be zero or biased; use differences of run on a common seed"
+    )

@@ -1,0 +1,52 @@
+"""Results on disk, as netCDF-4."""
+
+import os
+import shutil
+import uuid
+from pathlib import Path
+
+import xarray as xr
+
+FORMAT_VERSION = 1
+_VERSION_KEY = "jbandit_format"
+
+
+def save(ds: xr.Dataset, path: str | os.PathLike[str]) -> None:
+    """Write results to a file. One already at `path` is replaced only once the new one is whole."""
+    if not isinstance(ds, xr.Dataset):
+        raise ValueError(f"ds must be a Dataset, but is {type(ds).__name__}")
+    stamped = ds.drop_encoding().assign_attrs({_VERSION_KEY: FORMAT_VERSION})
+    # HDF5 does not recover from a full disk, so it writes to memory and Python writes the file.
+    write_atomically(path, stamped.to_netcdf(engine="h5netcdf"))
+
+
+def load(path: str | os.PathLike[str]) -> xr.Dataset:
+    """Read results that `save` wrote, all into memory."""
+    with Path(path).expanduser().open("rb") as file:
+        try:
+            ds = xr.load_dataset(file, engine="h5netcdf")
+        except (OSError, ValueError) as error:
+            raise ValueError(f"{path} is damaged, or is not a netCDF-4 file") from error
+    version = ds.attrs.pop(_VERSION_KEY, None)
+    if version is None:
+        raise ValueError(f"{path} was not written by jbandit.save")
+    if version > FORMAT_VERSION:
+        raise ValueError(f"{path} has format version {version}; upgrade jbandit to read it")
+    return ds
+
+
+def write_atomically(path: str | os.PathLike[str], content: bytes | memoryview) -> None:
+    target = Path(path).expanduser().resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: its folder does not exist")
+    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

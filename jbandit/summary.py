@@ -1,0 +1,103 @@
+"""Statistics over runs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import stdtrit
+
+from jbandit import _checks
+
+
+def summarize(
+    ds: xr.Dataset,
+    metric: str = "cumulative_regret",
+    *,
+    t: int | None = None,
+    baseline: str | None = None,
+    level: float = 0.95,
+    quantiles: Sequence[float] = (0.05, 0.5, 0.95),
+) -> pd.DataFrame:
+    """A table with one row a policy.
+
+    Args:
+        ds: Results of `run`.
+        metric: A variable over (policy, run, t).
+        t: A checkpoint; by default the last.
+        baseline: The policy from which the others are differenced; by default the first.
+        level: The confidence of the interval on each difference.
+        quantiles: The quantiles over runs to report.
+
+    Returns:
+        The `mean`, its standard error `se`, and quantiles such as `q50`; `wrong_arm`, the share of
+        runs whose most pulled arm at the horizon is not a best one; and the mean paired
+        `difference` from the baseline, with its interval from `low` to `high`. With one run the
+        standard error and the interval are infinite.
+    """
+    values = at_checkpoint(ds, metric, t)
+    names = values.policy.values.tolist()
+    if baseline is not None and baseline not in names:
+        raise ValueError(f"baseline must be one of {names}, but is {baseline!r}")
+    runs = values.to_numpy().astype(np.float64)
+    reference = 0 if baseline is None else names.index(baseline)
+    differences = runs - runs[reference]
+    difference, margin = differences.mean(1), half_width(differences, level)
+    margin[reference] = 0
+    columns = {"mean": runs.mean(1), "se": standard_error(runs)}
+    for p in _checks.exact("quantiles", quantiles, _checks.PROBABILITY).ravel():
+        columns[f"q{100 * p:g}"] = np.quantile(runs, p, axis=1)
+    columns["wrong_arm"] = _settled_wrongly(with_policy_axis(ds)).mean("run").to_numpy()
+    columns.update(difference=difference, low=difference - margin, high=difference + margin)
+    return pd.DataFrame(columns, pd.Index(names, name="policy"))
+
+
+def with_policy_axis(ds: xr.Dataset) -> xr.Dataset:
+    """`ds`, with the axis back that `ds.sel(policy=name)` takes away."""
+    if not isinstance(ds, xr.Dataset) or "pulls" not in ds or "run" not in ds.dims:
+        raise ValueError("ds must be a Dataset from jb.run, with its axis of runs")
+    if "policy" in ds.dims:
+        return ds
+    return ds.drop_vars("gaps").expand_dims("policy").assign(gaps=ds.gaps.drop_vars("policy"))
+
+
+def over_time(ds: xr.Dataset, metric: str) -> xr.DataArray:
+    """A variable with the axes (policy, run, t)."""
+    ds = with_policy_axis(ds)
+    fitting = [name for name in ds.data_vars if set(ds[name].dims) == {"policy", "run", "t"}]
+    if metric not in fitting:
+        raise ValueError(f"metric must be over (policy, run, t), like {fitting}, but is {metric!r}")
+    return ds[metric].transpose("policy", "run", "t")
+
+
+def at_checkpoint(ds: xr.Dataset, metric: str, t: int | None) -> xr.DataArray:
+    values = over_time(ds, metric)
+    if t is not None and t not in values.t:
+        nearest = values.t.sel(t=t, method="nearest").item()
+        raise ValueError(f"t must be a checkpoint, such as {nearest}, but is {t}")
+    return values.isel(t=-1) if t is None else values.sel(t=t)
+
+
+def standard_error(values: np.ndarray) -> np.ndarray:
+    """Of the mean over axis 1."""
+    n = values.shape[1]
+    if n == 1:
+        return np.full_like(values[:, 0], np.inf, np.float64)
+    return values.std(1, ddof=1, dtype=np.float64) / np.sqrt(n)
+
+
+def half_width(values: np.ndarray, level: float) -> np.ndarray:
+    """Of Student's confidence interval for the mean over axis 1."""
+    return stdtrit(max(values.shape[1] - 1, 1), 1 - tail(level)) * standard_error(values)
+
+
+def tail(level: float) -> float:
+    """The probability on each side of a central interval."""
+    if not 0 < level < 1:
+        raise ValueError(f"level must be between 0 and 1, but is {level}")
+    return (1 - level) / 2
+
+
+def _settled_wrongly(ds: xr.Dataset) -> xr.DataArray:
+    """A tie for the most pulls that includes a best arm is not counted as wrong."""
+    return (ds.pulls * (ds.gaps <= 0)).max("arm") < ds.pulls.max("arm")
