@@ -57,7 +57,7 @@ def run(
     jobs = []
     for name, policy in named.items():
         try:
-            jobs.append(Job(policy, env, problem, measurements, runs))
+            jobs.append(Job(policy, env, horizon, measurements, runs))
         except ValueError as error:
             raise ValueError(f"policy {name!r}: {error}") from error
     results = Results(dict(zip(named, jobs, strict=True)), runs, times, problem)

@@ -22,10 +22,8 @@ from jbandit.policies import Policy
 from jbandit.problem import Problem
 
 _LANES = 8  # float32 numbers in a SIMD register
-_CPU_BLOCK_BYTES = 2**15 + 2**13  # about the first-level cache
 _ACCELERATOR_BLOCK_BYTES = 2**27
 _READING_BYTES = 2**22
-_FEW_ELEMENTS = 256  # a run whose arrays are larger than this vectorises by itself
 _CALL_SECONDS = 0.25  # between updates of the progress bar, and chances to interrupt
 
 
@@ -34,6 +32,13 @@ def n_workers() -> int:
     if jax.default_backend() != "cpu":
         return 1
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class _Setting(NamedTuple):
+    """What a compiled program depends on besides its arguments."""
+
+    backend: str
+    x64: bool
 
 
 class Batch(NamedTuple):
@@ -50,14 +55,19 @@ class Job:
     """All the runs of one policy."""
 
     def __init__(
-        self, policy: Policy, env: Environment, problem: Problem, record: Record, runs: int
+        self, policy: Policy, env: Environment, horizon: int, record: Record, runs: int
     ) -> None:
         parts, arrays = split((policy, env))
         self._arrays = jax.device_put(arrays)
-        types = tuple(jax.typeof(array) for array in self._arrays)
-        self._problem, self._runs = problem, runs
-        survey = _survey(parts, types, problem, record, jax.config.jax_enable_x64)
-        self._program = _lay_out(survey, runs)
+        self._runs = runs
+        self._types = tuple(
+            jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=jax.typeof(x).weak_type)
+            for x in self._arrays
+        )
+        self._problem = env.problem(horizon)
+        self._setting = _Setting(jax.default_backend(), jax.config.jax_enable_x64)
+        survey = _survey(parts, self._types, self._problem, record, self._setting)
+        self._program = _lay_out(survey, runs, horizon)
         self.reading = survey.reading
         state_bytes = self._program.width * n_bytes(survey.own)
         readings_bytes = self._program.width * self._program.capacity * n_bytes(survey.reading)
@@ -65,13 +75,8 @@ class Job:
         self._steps_per_call = max(1, 2**28 // state_bytes)
 
     def compile(self) -> None:
-        number, step = np.uint32(0), np.int32(0)
-        start, advance = _jitted(jax.default_backend())
-        starting = start.lower(self._program, self._problem, self._arrays, number, number)
-        self._start = starting.compile()
-        stops = np.zeros(self._program.capacity + 1, np.int32)
-        block = self._start(self._arrays, number, number)
-        self._advance = advance.lower(self._program, self._arrays, block, stops, step).compile()
+        compiled = _compiled(self._program, self._types, self._problem, self._setting)
+        self._start, self._advance = compiled
 
     def blocks(self) -> Iterator[range]:
         width = self._program.width
@@ -131,27 +136,41 @@ def work_through(
             ended.set()
 
 
-def _lay_out(survey: Survey, runs: int) -> Program:
+def _lay_out(survey: Survey, runs: int, horizon: int) -> Program:
     """Widths are powers of two, so that few numbers of runs need a program of their own."""
-    on_cpu = jax.default_backend() == "cpu"
-    fitting = (_CPU_BLOCK_BYTES if on_cpu else _ACCELERATOR_BLOCK_BYTES) // n_bytes(survey.own)
-    share = -(-runs // n_workers())
-    small = max(array.size for array in jax.tree.leaves(survey.own)) <= _FEW_ELEMENTS
-    width = min(2 ** max(fitting.bit_length() - 1, 0), 2 ** (share - 1).bit_length())
-    if on_cpu and small:
-        width = max(width, _LANES) if share > _LANES // 2 else 1
+    run_bytes, share = n_bytes(survey.own), -(-runs // n_workers())
+    if jax.default_backend() == "cpu":
+        # A wider block spreads each kernel's overhead, and a narrower one stays in the cache.
+        best = 3300 / run_bytes**0.5 if share > _LANES // 2 else 1
+        # Short runs are widened further, as far as the next cache, to spread the cost of a call.
+        best = max(best, min(2**25 / horizon, 2**19) / run_bytes) if share > 1024 else best
+    else:
+        best = _ACCELERATOR_BLOCK_BYTES / run_bytes
+    width = min(2 ** max(int(best).bit_length() - 1, 0), 2 ** (share - 1).bit_length())
     capacity = int(np.clip(_READING_BYTES // (width * n_bytes(survey.reading)), 1, 128))
-    runs_last = small and width > 1
+    # A large matrix vectorises by itself, and its products want the runs first.
+    has_matrix = any(x.ndim > 1 and x.size > 256 for x in jax.tree.leaves(survey.own))
+    runs_last = width >= _LANES and not has_matrix
     return dataclasses.replace(survey.program, width=width, capacity=capacity, runs_last=runs_last)
 
 
 @functools.lru_cache(maxsize=128)
 def _survey(
-    parts: Skeleton, types: tuple[Any, ...], problem: Problem, record: Record, x64: bool
+    parts: Skeleton, types: tuple[Any, ...], problem: Problem, record: Record, _: _Setting
 ) -> Survey:
-    """`x64` only tells the cache's entries apart."""
-    shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in types]
-    return blocks.survey(parts, shapes, problem, record)
+    return blocks.survey(parts, list(types), problem, record)
+
+
+@functools.lru_cache(maxsize=128)
+def _compiled(
+    program: Program, types: tuple[Any, ...], problem: Problem, setting: _Setting
+) -> tuple[Any, Any]:
+    """Only `start` depends on the horizon. JAX's own cache spares `advance` a second compiling."""
+    start, advance = _jitted(setting.backend)
+    number, stops = np.uint32(0), np.zeros(program.capacity + 1, np.int32)
+    starting = start.trace(program, problem, list(types), number, number)
+    advancing = advance.trace(program, list(types), starting.out_info, stops, stops[0])
+    return starting.lower().compile(), advancing.lower().compile()
 
 
 @functools.cache

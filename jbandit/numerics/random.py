@@ -96,11 +96,14 @@ def bits(key: Array, shape: Shape) -> Array:
 
 def _as_uniforms(first: Array, second: Array, dtype: Any) -> Polar:
     width = 8 * first.dtype.itemsize
-    step, signed = 2.0 ** (1 - width), f"int{width}"
-    unit = lax.bitcast_convert_type(first >> 1 | 1, signed).astype(dtype) * step
-    symmetric = lax.bitcast_convert_type(second | 1, signed).astype(dtype) * step
     below_one = 1 - float(jnp.finfo(dtype).epsneg)
-    return Polar(jnp.where(unit < below_one, unit, below_one), symmetric)
+
+    def fraction(word: Array) -> Array:
+        x = lax.bitcast_convert_type(word | 1, f"int{width}").astype(dtype) * 2.0 ** (1 - width)
+        # This also stops XLA from moving the factor out of a later power, which would overflow.
+        return jnp.where(x < below_one, x, below_one)
+
+    return Polar(fraction(first >> 1), fraction(second))
 
 
 def lattice_point(word: Array) -> Polar:
