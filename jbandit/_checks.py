@@ -82,6 +82,11 @@ def floats(name: str, value: Any, domain: Domain = FINITE, dtype: Any = None) ->
     return values.astype(dtype)
 
 
+def require_no_overflow(what: str, values: np.ndarray) -> None:
+    if not np.isfinite(values).all():
+        raise ValueError(f"{what} overflows {values.dtype}; rescale the rewards, {USE_FLOAT64}")
+
+
 def parameters(**named: tuple[Any, Domain]) -> list[Array]:
     """Checked parameters as JAX arrays of one shape and precision."""
     dtype = float_dtype(*(value for value, _ in named.values()))

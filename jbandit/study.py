@@ -15,6 +15,8 @@ from jbandit.policies import Policy
 from jbandit.provenance import provenance
 from jbandit.results import Results
 
+_QUIET_SECONDS = 2
+
 
 def run(
     policies: Policy | Mapping[str, Policy],
@@ -65,7 +67,10 @@ def run(
         job.compile()
 
     total = len(jobs) * runs * horizon
-    with tqdm(total=total, unit=" pulls", unit_scale=True, delay=2, disable=not progress) as bar:
+    bar = tqdm(
+        total=total, unit=" pulls", unit_scale=True, delay=_QUIET_SECONDS, disable=not progress
+    )
+    with bar:
 
         def collect(index: int, batch: Batch) -> None:
             results.add(index, batch)

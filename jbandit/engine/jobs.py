@@ -17,11 +17,12 @@ from jbandit.engine import blocks
 from jbandit.engine.blocks import Program, Survey
 from jbandit.engine.tally import Outcome, Reading, Record
 from jbandit.envs import Environment
-from jbandit.numerics.lanes import CPU_OPTIONS
+from jbandit.numerics.lanes import COMPILES_WHOLE_LOOPS, cpu_options
 from jbandit.policies import Policy
 from jbandit.problem import Problem
 
 _LANES = 8  # float32 numbers in a SIMD register
+_CPU_WIDTH_SCALE = 2000 if COMPILES_WHOLE_LOOPS else 5000  # fitted on 2 to 1,000 arms
 _ACCELERATOR_BLOCK_BYTES = 2**27
 _READING_BYTES = 2**22
 _CALL_SECONDS = 0.25  # between updates of the progress bar, and chances to interrupt
@@ -141,7 +142,7 @@ def _lay_out(survey: Survey, runs: int, horizon: int) -> Program:
     run_bytes, share = n_bytes(survey.own), -(-runs // n_workers())
     if jax.default_backend() == "cpu":
         # A wider block spreads each kernel's overhead, and a narrower one stays in the cache.
-        best = 3300 / run_bytes**0.5 if share > _LANES // 2 else 1
+        best = _CPU_WIDTH_SCALE / run_bytes**0.5 if share > _LANES // 2 else 1
         # Short runs are widened further, as far as the next cache, to spread the cost of a call.
         best = max(best, min(2**25 / horizon, 2**19) / run_bytes) if share > 1024 else best
     else:
@@ -166,16 +167,19 @@ def _compiled(
     program: Program, types: tuple[Any, ...], problem: Problem, setting: _Setting
 ) -> tuple[Any, Any]:
     """Only `start` depends on the horizon. JAX's own cache spares `advance` a second compiling."""
-    start, advance = _jitted(setting.backend)
+    start, advance = _jitted(setting.backend, tiny=program.width * problem.n_arms <= 3)
     number, stops = np.uint32(0), np.zeros(program.capacity + 1, np.int32)
     starting = start.trace(program, problem, list(types), number, number)
-    advancing = advance.trace(program, list(types), starting.out_info, stops, stops[0])
-    return starting.lower().compile(), advancing.lower().compile()
+    with ThreadPoolExecutor(1) as pool:
+        started = pool.submit(starting.lower().compile)
+        advancing = advance.trace(program, list(types), starting.out_info, stops, stops[0])
+        advanced = advancing.lower().compile()
+    return started.result(), advanced
 
 
 @functools.cache
-def _jitted(backend: str) -> tuple[Any, Any]:
-    options = CPU_OPTIONS if backend == "cpu" else None
+def _jitted(backend: str, tiny: bool) -> tuple[Any, Any]:
+    options = cpu_options(tiny) if backend == "cpu" else None
     return (
         jax.jit(blocks.start, static_argnums=(0, 1)),
         jax.jit(blocks.advance, static_argnums=0, compiler_options=options),

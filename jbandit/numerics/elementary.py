@@ -1,12 +1,13 @@
-"""The three elementary functions that the samplers need, as short float32 polynomials.
+"""The three elementary functions that the samplers need, as short polynomials.
 
-XLA's own versions cover every argument and cost up to three times as much. These are as accurate
-on the arguments that they are given. Other precisions use XLA's.
+XLA's own versions cover every argument, and in float64 they do not vectorise. These are as
+accurate on the arguments that they are given.
 """
 
+import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -14,18 +15,6 @@ from jax import Array, lax
 from numpy.polynomial import Chebyshev, Polynomial
 
 _LN2 = math.log(2)
-_MANTISSA_BITS = 23
-
-
-def _fit(function: Callable[[Any], Any], degree: int, low: float, high: float) -> list[float]:
-    return (
-        Chebyshev.interpolate(function, degree, [low, high]).convert(kind=Polynomial).coef.tolist()
-    )
-
-
-_LOG2_1P_OVER_X = _fit(lambda x: np.log1p(x) / (_LN2 * x), 8, 0.5**0.5 - 1, 2**0.5 - 1)
-_EXP2M1_OVER_X = _fit(lambda x: np.expm1(_LN2 * x) / x, 5, -0.5, 0.5)
-_SINE_OVER_X = _fit(lambda square: np.sinc(np.sqrt(square) / 2) * np.pi / 2, 4, 0.0, 1.0)
 
 
 def polynomial(coefficients: Sequence[Any], x: Array) -> Array:
@@ -38,31 +27,58 @@ def polynomial(coefficients: Sequence[Any], x: Array) -> Array:
     return terms[0]
 
 
+class _Series(NamedTuple):
+    """A Taylor series, and the interval on which it is needed."""
+
+    coefficients: tuple[float, ...]
+    domain: tuple[float, float]
+
+    @functools.cache  # noqa: B019
+    def economised(self, dtype: np.dtype) -> list[float]:
+        """Without the Chebyshev components that rounding would hide: about half the terms."""
+        taylor = Polynomial(self.coefficients)
+        components = taylor.convert(self.domain, Chebyshev).coef
+        kept = np.flatnonzero(np.abs(components) > np.finfo(dtype).eps / 2)[-1] + 1
+        components[:kept] = 0
+        dropped = Chebyshev(components, self.domain).convert(kind=Polynomial)
+        return (taylor - dropped).coef[:kept].tolist()
+
+    def __call__(self, x: Array) -> Array:
+        return polynomial(self.economised(x.dtype), x)
+
+
+_LOG2_1P_OVER_X = _Series(
+    tuple((-1) ** k / (k + 1) / _LN2 for k in range(42)), (0.5**0.5 - 1, 2**0.5 - 1)
+)
+_EXP2M1_OVER_X = _Series(tuple(_LN2**n / math.factorial(n) for n in range(1, 16)), (-0.5, 0.5))
+_SINE_OVER_X = _Series(  # in x**2
+    tuple((-1) ** (n // 2) * (math.pi / 2) ** n / math.factorial(n) for n in range(1, 26, 2)),
+    (0, 1),
+)
+
+
 def log2(x: Array) -> Array:
     """For positive normal numbers. Not differentiable."""
-    if x.dtype != jnp.float32:
-        return jnp.log(x) / _LN2
-    root_half = np.float32(0.5**0.5).view(np.int32)
-    bits = lax.bitcast_convert_type(x, jnp.int32) - root_half
-    mantissa = lax.bitcast_convert_type((bits & (2**_MANTISSA_BITS - 1)) + root_half, x.dtype)
-    rest = mantissa - 1
-    return (bits >> _MANTISSA_BITS).astype(x.dtype) + rest * polynomial(_LOG2_1P_OVER_X, rest)
+    integer, shift = np.dtype(f"i{x.dtype.itemsize}"), jnp.finfo(x.dtype).nmant
+    root_half = x.dtype.type(0.5**0.5).view(integer)
+    bits = lax.bitcast_convert_type(x, integer) - root_half
+    mantissa = lax.bitcast_convert_type((bits & (2**shift - 1)) + root_half, x.dtype)
+    exponent = (bits >> shift).astype(jnp.int32).astype(x.dtype)
+    return exponent + (mantissa - 1) * _LOG2_1P_OVER_X(mantissa - 1)
 
 
 def exp2m1(x: Array) -> Array:
     """2**x - 1, for x >= 0."""
-    if x.dtype != jnp.float32:
-        return jnp.expm1(_LN2 * x)
-    x = jnp.where(x > 128, 128, x)  # 2**128 is infinite already
+    integer, limits = np.dtype(f"i{x.dtype.itemsize}"), jnp.finfo(x.dtype)
+    x = jnp.where(x > limits.maxexp, limits.maxexp, x)  # infinite already
     whole = jnp.floor(x + 0.5)
     rest = x - whole
     # Half the power, so that it stays finite wherever the result does.
-    half = lax.bitcast_convert_type((whole.astype(jnp.int32) + 126) << _MANTISSA_BITS, x.dtype)
-    return 2 * (half * rest * polynomial(_EXP2M1_OVER_X, rest) + (half - 0.5))
+    biased = (whole.astype(jnp.int32) + (limits.maxexp - 2)).astype(integer)
+    half = lax.bitcast_convert_type(biased << limits.nmant, x.dtype)
+    return 2 * (half * rest * _EXP2M1_OVER_X(rest) + (half - 0.5))
 
 
 def quarter_sine(x: Array) -> Array:
     """sin(pi x / 2), for x in [-1, 1]."""
-    if x.dtype != jnp.float32:
-        return jnp.sin(np.pi / 2 * x)
-    return x * polynomial(_SINE_OVER_X, x * x)
+    return x * _SINE_OVER_X(x * x)

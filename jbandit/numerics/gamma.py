@@ -25,11 +25,9 @@ def _log_outer_tail(y: Array, h: Array) -> Array:
     weights = step * nodes * (1 + np.exp(-u))
 
     # The rule is scaled to the distance in which the density falls by about a factor e.
-    upper = y >= 0
     slope, curvature = h * jnp.expm1(y), h * jnp.exp(y)
-    rate_up = jnp.maximum(slope + jnp.sqrt(curvature), 1 / jnp.log1p(1 / curvature))
-    rate_down = jnp.minimum(h, jnp.sqrt(curvature) - slope)
-    reach = lax.stop_gradient(jnp.where(upper, 1 / rate_up, -1 / rate_down))
+    rate = jnp.abs(slope) + jnp.sqrt(curvature)
+    reach = lax.stop_gradient(jnp.where(y >= 0, jnp.log1p(1 / rate), -1 / jnp.minimum(h, rate)))
 
     offset = jnp.minimum(reach[..., None] * _like(nodes, y), 60)
     fall = slope[..., None] * offset + curvature[..., None] * exp_remainder(offset)

@@ -15,15 +15,23 @@ from jax.extend import core
 
 T = TypeVar("T")
 
-# Before JAX 0.12 the first pass drops the barriers that `once` sets. The second splits small
-# kernels over threads, which are busy with blocks of their own.
-CPU_OPTIONS = {"xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner"}
+# From 0.12 XLA compiles a whole small loop into one function, barriers and all.
+COMPILES_WHOLE_LOOPS = jax.__version_info__ >= (0, 12)
 
 # Those of several operands. `jax.vmap` leaves the batch where it is for those of one.
 _ELEMENTWISE = frozenset(
     """add and atan2 clamp complex div eq ge gt le lt max min mul mulhi ne or pow rem select_n
     shift_left shift_right_arithmetic shift_right_logical sub xor""".split()  # noqa: SIM905
 )
+
+
+def cpu_options(tiny: bool) -> dict[str, str]:
+    """Options for compiling one program. A `tiny` loop is compiled whole by every JAX."""
+    skipped = ["cpu-parallel-task-assigner"]  # the other cores have blocks of their own
+    if not (tiny or COMPILES_WHOLE_LOOPS):
+        # The first would drop the barriers that `once` sets, and the second cannot compile them.
+        skipped += ["cse_barrier_expander", "small-while-loop-hoisting"]
+    return {"xla_disable_hlo_passes": ",".join(skipped)}
 
 
 def once(values: T) -> T:

@@ -22,8 +22,7 @@ Words = tuple[Array, Array]
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _GOLDEN = np.uint32(0x9E3779B9)
 _PARITY = np.uint32(0x1BD11BDA)
-# The high word of the counter. `jax.random` leaves it at 0, so the others never collide with it.
-_MAIN_STREAM, _ANGLE_STREAM, _TIE_STREAM = 0, 1, 2
+_MAIN_STREAM, _ANGLE_STREAM = 0, 1  # the high word of the counter
 
 
 class Polar(NamedTuple):
@@ -94,16 +93,15 @@ def bits(key: Array, shape: Shape) -> Array:
     return lax.bitcast_convert_type(both, jnp.uint32).ravel()[:size].reshape(shape)
 
 
-def _as_uniforms(first: Array, second: Array, dtype: Any) -> Polar:
-    width = 8 * first.dtype.itemsize
-    below_one = 1 - float(jnp.finfo(dtype).epsneg)
+def _fraction(numerator: Array) -> Array:
+    """Over 2**31, and below 1 even after rounding."""
+    x, below_one = numerator * 2.0**-31, 1 - float(jnp.finfo(numerator.dtype).epsneg)
+    # This also stops XLA from moving the factor out of a later power, which would overflow.
+    return jnp.where(x < below_one, x, below_one)
 
-    def fraction(word: Array) -> Array:
-        x = lax.bitcast_convert_type(word | 1, f"int{width}").astype(dtype) * 2.0 ** (1 - width)
-        # This also stops XLA from moving the factor out of a later power, which would overflow.
-        return jnp.where(x < below_one, x, below_one)
 
-    return Polar(fraction(first >> 1), fraction(second))
+def _signed(word: Array, dtype: Any) -> Array:
+    return lax.bitcast_convert_type(word, jnp.int32).astype(dtype)
 
 
 def lattice_point(word: Array) -> Polar:
@@ -112,15 +110,18 @@ def lattice_point(word: Array) -> Polar:
     They are even enough that a draw's distribution function is off by float32 rounding alone;
     experiments/benchmarks/exactness.py checks that on all of them.
     """
-    return _as_uniforms(word, word * _GOLDEN, jnp.float32)
+    return Polar(*(_fraction(_signed(x | 1, jnp.float32)) for x in (word >> 1, word * _GOLDEN)))
 
 
 def _polar(key: Array, shape: Shape, dtype: Any) -> Polar:
     if dtype != jnp.float64:
         return lattice_point(bits(key, shape))
-    pairs = (words(key, shape, stream) for stream in (_MAIN_STREAM, _ANGLE_STREAM))
-    first, second = (high.astype(jnp.uint64) << 32 | low.astype(jnp.uint64) for high, low in pairs)
-    return _as_uniforms(first, second, dtype)
+    (unit, unit_low), (angle, angle_low) = words(key, shape), words(key, shape, _ANGLE_STREAM)
+
+    def joined(high: Array, low: Array) -> Array:
+        return _fraction(_signed(high, dtype) + (_signed(low | 1, dtype) * 2.0**-32 + 0.5))
+
+    return Polar(joined(unit >> 1, unit_low), joined(angle, angle_low))
 
 
 def uniform(key: Array, shape: Shape, dtype: Any) -> Array:
@@ -160,12 +161,16 @@ def argmax(key: Array, scores: Array) -> Array:
     """The index of the largest score, chosen at random among ties; -1 if any score is NaN.
 
     Each index gets a distinct random priority from which it can be recovered. That leaves two
-    plain maxima, which vectorise where `jnp.argmax` does not. The draw is independent of whatever
-    else is drawn from `key`.
+    plain maxima, which vectorise where `jnp.argmax` does not. The priorities hash the key without
+    the cipher, so the same key can also draw the scores.
     """
-    scores, salt = once((scores, words(key, stream=_TIE_STREAM)[0]))
+    # XLA's long reductions skip NaN, so it is made the only infinite score.
+    largest = float(jnp.finfo(scores.dtype).max)
+    scores = jnp.where(scores <= largest, scores, jnp.where(scores > largest, largest, jnp.inf))
+    high, low = key_words(key)
+    scores, salt = once((scores, _scramble(high + _scramble(low, _MULTIPLIERS), _MULTIPLIERS)))
     best = once(scores.max())
     priority = _scramble(lax.iota(jnp.uint32, len(scores)) + salt, _MULTIPLIERS)
     winner = once(jnp.where(scores == best, priority, 0).max())
     index = (_scramble(winner, _INVERSES) - salt).astype(jnp.int32)
-    return once(jnp.where(jnp.isnan(best), -1, index))
+    return once(jnp.where(best > largest, -1, index))

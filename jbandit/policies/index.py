@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 from jbandit import _checks, _precision
 from jbandit._pytree import jit
 from jbandit.numerics import random
+from jbandit.numerics.lanes import once
 from jbandit.policies.base import Policy
 from jbandit.posteriors import Conjugate, Moments, Posterior
 from jbandit.problem import Problem
@@ -84,13 +85,18 @@ class IndexPolicy(Policy):
             raise ValueError(f"action and reward must be scalars, but have shapes {shapes}")
         if not _checks.is_traced(seen.count, reward):
             _precision.require_live_reward(_checks.numbers("reward", reward), seen)
-        return _update(state, action, rounded, context)
+        state = _update(state, action, rounded, context)
+        if not _checks.is_traced(state.rewards.sum_squares):
+            _checks.require_no_overflow("the sum of squares", np.asarray(state.rewards.sum_squares))
+        return state
 
     @jit
     def recommend(self, state: IndexState) -> Array:
         """The arm of highest estimated mean; among ties, the most pulled."""
-        estimates = self.estimate(state)
-        return jnp.argmax(jnp.where(estimates == estimates.max(), state.rewards.count, -1))
+        estimates = once(self.estimate(state))
+        pulls = once(jnp.where(estimates == estimates.max(), state.rewards.count, -1))
+        arms = jnp.arange(len(pulls), dtype=jnp.int32)
+        return once(jnp.where(pulls == pulls.max(), arms, len(pulls)).min())  # argmax, vectorised
 
 
 class BayesianPolicy(IndexPolicy):

@@ -119,6 +119,14 @@ class Conjugate(Posterior):
         return jax.tree.map(lambda x: x.astype(dtype) if x.dtype.kind == "f" else x, seen)
 
 
-@jit
 def _condition(prior: Any, seen: Moments) -> Any:
+    posterior = _compiled_condition(prior, seen)
+    if not _checks.is_traced(posterior):
+        for leaf in jax.tree.leaves(posterior):
+            _checks.require_no_overflow("the posterior", np.asarray(leaf))
+    return posterior
+
+
+@jit
+def _compiled_condition(prior: Any, seen: Moments) -> Any:
     return prior.condition(seen)

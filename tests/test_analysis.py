@@ -1,0 +1,130 @@
+import os
+
+import numpy as np
+import pytest
+import xarray as xr
+from matplotlib.figure import Figure
+from scipy import stats
+
+import jbandit as jb
+from jbandit.envs import Bernoulli, Gaussian
+
+
+def test_the_summary_matches_scipy(study):
+    table = jb.summarize(study, t=100, level=0.9, baseline="UCB1")
+    ours, theirs = study.cumulative_regret.sel(t=100).values
+    interval = stats.ttest_rel(ours, theirs).confidence_interval(0.9)
+    wrong = (study.pulls[0].argmax("arm") != 0).mean()
+    quantiles = np.quantile(ours, [0.05, 0.5, 0.95])
+    expected = [ours.mean(), stats.sem(ours), *quantiles, wrong, (ours - theirs).mean(), *interval]
+    np.testing.assert_allclose(table.iloc[0], expected)
+    assert table.loc["UCB1", ["difference", "low", "high"]].tolist() == [0, 0, 0]
+
+
+def test_the_summary_of_part_of_a_study(study):
+    assert (
+        jb.summarize(study.sel(policy="UCB1"))["mean"].item() == jb.summarize(study)["mean"]["UCB1"]
+    )
+    one_run = jb.summarize(study.isel(run=[0]))
+    assert np.isinf(one_run.se).all()
+    assert one_run.notna().all(axis=None)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"t": 299}, {"baseline": "x"}, {"metric": "pulls"}, {"level": 95}, {"quantiles": [50]}],
+)
+def test_a_bad_option_is_named(study, options):
+    with pytest.raises(ValueError, match=f"^{next(iter(options))} must be"):
+        jb.summarize(study, **options)
+
+
+def test_lower_bounds():
+    env = Gaussian([1, 0, 1, -5], [9, 2, 1, 0])
+    assert jb.bounds.lai_robbins(env) == pytest.approx(8)
+    assert jb.bounds.burnetas_katehakis(env) == pytest.approx(8.963, abs=5e-4)
+    divergence = stats.entropy([0.2, 0.8], [0.5, 0.5])
+    assert jb.bounds.lai_robbins(Bernoulli([0.5, 0.2])) == pytest.approx(0.3 / divergence)
+    assert jb.bounds.burnetas_katehakis(Bernoulli([1.0, 0.2])) == 0
+    with pytest.raises(ValueError, match="env must be Gaussian or Bernoulli"):
+        jb.bounds.lai_robbins(jb.envs.Empirical([[1], [2]]))
+
+
+def test_results_come_back_whole(study, tmp_path):
+    path = tmp_path / "結果.nc"
+    jb.save(study, path)
+    loaded = jb.load(path)
+    xr.testing.assert_identical(loaded, study)
+    assert [x.dtype for x in loaded.values()] == [x.dtype for x in study.values()]
+    renamed = loaded.assign_coords(arm=["NA", "", "割引"], policy=["a longer name", "nan"])
+    jb.save(renamed, path)
+    xr.testing.assert_identical(jb.load(path), renamed)
+
+
+def test_a_failed_save_keeps_the_earlier_file(study, tmp_path, monkeypatch):
+    def full_disk(_):
+        raise OSError("no space left")
+
+    jb.save(study, tmp_path / "a.nc")
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        jb.save(study.isel(run=[0]), tmp_path / "a.nc")
+    assert [path.name for path in tmp_path.iterdir()] == ["a.nc"]
+    xr.testing.assert_identical(jb.load(tmp_path / "a.nc"), study)
+
+
+def test_load_refuses_other_files(study, tmp_path):
+    path = tmp_path / "a.nc"
+    for attrs, message in [({}, "not written by"), ({"jbandit_format": 2}, "upgrade jbandit")]:
+        study.assign_attrs(attrs).to_netcdf(path, engine="h5netcdf")
+        with pytest.raises(ValueError, match=message):
+            jb.load(path)
+    path.write_bytes(path.read_bytes()[:2000])
+    with pytest.raises(ValueError, match="damaged"):
+        jb.load(path)
+
+
+@pytest.fixture
+def ax():
+    return Figure().subplots()
+
+
+def test_the_regret_plot_shows_means_bands_and_bounds(study, ax):
+    assert jb.plot.regret(study, ax, bounds={"c": 2.0, "root": np.sqrt}, band="runs") is ax
+    expected = [*study.cumulative_regret.mean("run").values, 2 * np.log(study.t), np.sqrt(study.t)]
+    np.testing.assert_allclose([line.get_ydata() for line in ax.lines], expected)
+    top = ax.collections[0].get_paths()[0].vertices[:, 1].max()
+    assert top == pytest.approx(study.cumulative_regret[0, :, -1].quantile(0.975))
+
+
+def test_the_spread_plot_shows_the_share_of_runs_above_each_regret(study, ax):
+    regrets, shares = jb.plot.final_regret(study, ax).lines[0].get_data()
+    finals = study.cumulative_regret.values[0, :, -1]
+    np.testing.assert_allclose(shares[:-1], (finals >= regrets[:-1, None]).mean(1))
+
+
+def test_labels_appear_as_typed(study, ax):
+    jb.plot.pulls(study, ax).figure.draw_without_rendering()
+    texts = [*ax.get_yticklabels(), *ax.get_legend().get_texts()]
+    assert [text.get_text() for text in texts] == [*study.arm.values, *study.policy.values]
+    assert not any(text.get_parse_math() for text in texts)
+    widths = [bar.get_width() for bar in ax.patches]
+    np.testing.assert_allclose(widths, study.pulls.mean("run").values.ravel() / 300)
+
+
+def test_japanese_labels_get_a_font(study, ax, recwarn):
+    from jbandit.plot import canvas
+
+    if not canvas._families_with(frozenset("割")):
+        pytest.skip("no Japanese font is installed")
+    jb.plot.pulls(
+        study.assign_coords(arm=["割引", "対照", "x"]), ax
+    ).figure.draw_without_rendering()
+    assert not [warning for warning in recwarn if "missing from font" in str(warning.message)]
+
+
+def test_a_credible_region_holds_its_share_of_draws(key, ax):
+    belief = jb.NormalInvChi2(2.0, 3.0, 5.0, 1.5)
+    outline = jb.plot.posterior(belief, ax, levels=[0.8]).collections[-1].get_paths()[0]
+    inside = outline.contains_points(np.transpose(belief.sample(key, 50_000)))
+    assert inside.mean() == pytest.approx(0.8, abs=0.01)

@@ -1,0 +1,36 @@
+import os
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+SMALL = {
+    "posterior_narrowing": "",
+    "honda_takemura": "--runs 16 --horizon 1000",
+    "health_insurance": "--runs 2 --horizon 100",
+}
+EXPERIMENTS = sorted({path.stem for path in ROOT.glob("experiments/*.py")} - {"common"})
+PAGES = [
+    path
+    for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    if "```python" in path.read_text("utf-8")
+]
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_an_experiment_draws_its_figure(name, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "experiments")
+    monkeypatch.setattr(sys, "argv", [name, "--out", str(tmp_path), *SMALL[name].split()])
+    runpy.run_path(os.fspath(ROOT / "experiments" / f"{name}.py"), run_name="__main__")
+    assert (tmp_path / f"{name}.png").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda path: path.name)
+def test_a_pages_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)), namespace)
+    assert "jb" in namespace
