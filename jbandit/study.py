@@ -1,10 +1,11 @@
 """Many runs of several policies."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 from tqdm.auto import tqdm
 
 from jbandit import _checks
@@ -25,7 +26,7 @@ def run(
     runs: int = 100,
     seed: int = 0,
     *,
-    checkpoints: Iterable[int] | None = None,
+    checkpoints: ArrayLike | None = None,
     record: Mapping[str, Callable[[Any], Any]] | None = None,
     progress: bool = True,
 ) -> xr.Dataset:
@@ -101,10 +102,7 @@ def _default_times(horizon: int) -> np.ndarray:
 
 
 def _given_times(checkpoints: Any, horizon: int) -> np.ndarray:
-    is_lazy = (
-        np.iterable(checkpoints) and not isinstance(checkpoints, str) and not np.ndim(checkpoints)
-    )
-    times = _checks.numbers("checkpoints", list(checkpoints) if is_lazy else checkpoints)
+    times = _checks.numbers("checkpoints", checkpoints)
     if times.ndim != 1 or not times.size:
         raise ValueError(f"checkpoints must be a list of one or more steps, but is {checkpoints!r}")
     valid = (times >= 1) & (times <= horizon) & (times == np.floor(times))

@@ -12,6 +12,7 @@ import pandas as pd
 
 from jbandit import _checks
 
+_NO_NUMBER = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL")
 _SEPARATORS = "\t;,|"
 
 
@@ -112,7 +113,7 @@ class Table:
         else:
             parsed = pd.to_numeric(self._plain(column.astype(str)), errors="coerce")
             values = parsed.to_numpy(np.float64, na_value=np.nan)
-        unreadable = ~np.isfinite(values) & ~_is_empty(column)
+        unreadable = ~np.isfinite(values) & ~_is_empty(column, _NO_NUMBER)
         if unreadable.any():
             cell = str(column[unreadable].iloc[0])
             if re.fullmatch(r"[-+]?[\d.,' ]*\d([eE][-+]?\d+)?", cell):
@@ -123,6 +124,7 @@ class Table:
         return values
 
     def _plain(self, text: pd.Series) -> pd.Series:
+        text = text.str.replace("\N{MINUS SIGN}", "-")
         if self.thousands:
             text = text.str.replace(
                 rf"(?<=\d){re.escape(self.thousands)}(?=\d{{3}}\b)", "", regex=True
@@ -196,12 +198,12 @@ def _require_filled(column: pd.Series, holes: np.ndarray, skip_empty: bool) -> N
         )
 
 
-def _is_empty(column: pd.Series) -> np.ndarray:
-    return (column.isna() | column.isin([""])).to_numpy(bool)
+def _is_empty(column: pd.Series, spellings: Sequence[str] = ()) -> np.ndarray:
+    return (column.isna() | column.isin(["", *spellings])).to_numpy(bool)
 
 
 def _place(column: pd.Series, where: np.ndarray) -> str:
-    return f"row {column.index[where.argmax()]} of column {column.name!r}"
+    return f"row {column.index[int(where.argmax())]} of column {column.name!r}"
 
 
 def _folded(name: Any) -> str:

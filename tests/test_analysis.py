@@ -125,6 +125,6 @@ def test_japanese_labels_get_a_font(study, ax, recwarn):
 
 def test_a_credible_region_holds_its_share_of_draws(key, ax):
     belief = jb.NormalInvChi2(2.0, 3.0, 5.0, 1.5)
-    outline = jb.plot.posterior(belief, ax, levels=[0.8]).collections[-1].get_paths()[0]
+    outline = jb.plot.posterior(belief, ax, levels=[0.8]).patches[0].get_path()
     inside = outline.contains_points(np.transpose(belief.sample(key, 50_000)))
     assert inside.mean() == pytest.approx(0.8, abs=0.01)

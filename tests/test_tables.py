@@ -33,6 +33,7 @@ def read(tmp_path):
         LONG.replace(",", " , "),
         "\ufeff" + LONG.replace("\n", "\r\n"),
         LONG.replace("\n", "\r"),
+        LONG.replace("-", "\N{MINUS SIGN}"),
         "\n" + LONG.replace("\n", "\n\n,\n"),
         ",\n" + LONG,
         LONG.replace("\n", ",,\n"),
@@ -79,7 +80,7 @@ def test_an_unclear_file_is_refused_with_the_option_that_mends_it(read, text, me
         (LONG + "01,1,5\n", {}, "line 7"),
         (LONG.replace("NA,1.5", "NA,1,5"), {}, "line 2"),
         (LONG + "01,inf\n", {}, "row 7.*not a finite number"),
-        (LONG + "01,NaN\n", {}, "row 7.*not a finite number"),
+        (LONG + "01,NaN\n", {}, "row 7.*is empty or NaN.*skip_empty"),
         (LONG + ",3\n", {}, "row 7 of column 'variant' is empty"),
         (LONG + "Total,1241.5\n", {}, "row 7 is a total"),
         ("variant,revenue,revenue\na,1,2\n", {}, "2 columns are named"),
@@ -97,7 +98,7 @@ def test_one_column_an_arm(read):
     assert read("NA;01;割引\n1.5;2;1234.5\n-0.5;4;\n", None, None) == EXPECTED
     assert read("a,A\n1,2\n", None, None) == {"a": [1], "A": [2]}
     with_index = ",a,b\n0,1,\n1,2,3\n"
-    with pytest.raises(ValueError, match="no name.*columns="):
+    with pytest.raises(ValueError, match=r"no name.*columns="):
         read(with_index, None, None)
     with pytest.raises(ValueError, match="row 2 of column 'b' is empty"):
         read(with_index, None, None, columns=["a", "b"])

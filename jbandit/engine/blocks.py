@@ -83,15 +83,10 @@ class Survey(NamedTuple):
 def survey(parts: Skeleton, arrays: list[Array], problem: Problem, record: Record) -> Survey:
     """Trace one run, and find which of its arrays can be kept once for a whole block."""
 
-    def start(arrays: list[Array], seed: Array, number: Array) -> Tally:
-        return tally.start(*parts.fill(arrays), problem, seed, number)
+    def filled(function: Callable[..., Any], *static: Any) -> Callable[..., Any]:
+        return lambda arrays, *rest: function(*parts.fill(arrays), *static, *rest)
 
-    def step(arrays: list[Array], t: Array, one: Tally) -> Tally:
-        return tally.step(*parts.fill(arrays), t, one)
-
-    def read(arrays: list[Array], t: Array, one: Tally) -> Reading:
-        return tally.read(*parts.fill(arrays), record, t, one)
-
+    start, step, read = filled(tally.start, problem), filled(tally.step), filled(tally.read, record)
     fixed = [False] * (len(arrays) + 1)
     starting, one = jax.make_jaxpr(start, return_shape=True)(arrays, _NUMBER, _NUMBER)
     stepping = jax.make_jaxpr(step)(arrays, _STEP, one)
@@ -109,11 +104,13 @@ def start(
 ) -> Block:
     """The block that begins with run number `first`."""
 
-    def one(number: Array) -> Block:
-        return program.pack(tally.start(*program.parts.fill(arrays), problem, seed, number))
+    policy, env = program.parts.fill(arrays)
+
+    def one(number: Array) -> tuple[Any, ...]:
+        return tuple(program.pack(tally.start(policy, env, problem, seed, number)))
 
     numbers = first + jnp.arange(program.width, dtype=first.dtype)
-    return jax.vmap(one, out_axes=Block(None, -program.runs_last))(numbers)
+    return Block(*jax.vmap(one, out_axes=(None, -program.runs_last))(numbers))
 
 
 def advance(

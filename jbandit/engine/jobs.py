@@ -66,7 +66,7 @@ class Job:
             for x in self._arrays
         )
         self._problem = env.problem(horizon)
-        self._setting = _Setting(jax.default_backend(), jax.config.jax_enable_x64)
+        self._setting = _Setting(jax.default_backend(), jax.enable_x64.value)
         survey = _survey(parts, self._types, self._problem, record, self._setting)
         self._program = _lay_out(survey, runs, horizon)
         self.reading = survey.reading
@@ -110,7 +110,7 @@ def work_through(
     """Play every block on all cores, and hand each batch to `collect` with its job's index."""
     tasks = ((index, runs) for index, job in enumerate(jobs) for runs in job.blocks())
     lock, ended = threading.Lock(), threading.Event()
-    x64 = jax.config.jax_enable_x64
+    x64 = jax.enable_x64.value
 
     def next_task() -> tuple[int, range] | None:
         with lock:

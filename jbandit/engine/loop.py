@@ -20,7 +20,7 @@ class Fault:
     NONE, ACTION, REWARD, STATE, RECOMMENDATION = np.arange(5, dtype=np.int32)
 
 
-CAUSES = {
+CAUSES: dict[Any, str] = {
     Fault.ACTION: "a score was NaN, or the action was not an arm",
     Fault.REWARD: "the environment gave a NaN or infinite reward or regret",
     Fault.STATE: "a NaN appeared in the policy's state",
@@ -69,11 +69,11 @@ def begin(key: Array, policy: Policy, env: Environment, problem: Problem) -> Run
 
 def step(policy: Policy, env: Environment, run: Run, t: Array) -> tuple[Run, Step]:
     """Make the pull that follows `t` pulls."""
-    keys = Streams(*(random.nth_key(first, t) for first in run.streams))
-    instance = env.advance(keys.drift, run.instance, t)
-    context = env.context(keys.context, instance)
-    action, valid = as_arm(env, policy.select(keys.policy, run.state, context), "select")
-    reward = once(env.reward(keys.reward, instance, action, context))
+    policy_key, drift_key, context_key, reward_key = (random.nth_key(x, t) for x in run.streams)
+    instance = env.advance(drift_key, run.instance, t)
+    context = env.context(context_key, instance)
+    action, valid = as_arm(env, policy.select(policy_key, run.state, context), "select")
+    reward = once(env.reward(reward_key, instance, action, context))
     regret = once(env.regret(instance, action, context))
     state = _like(run.state, policy.update(run.state, action, reward, context))
     finite = jnp.isfinite(reward) & jnp.isfinite(regret)

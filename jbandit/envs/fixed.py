@@ -7,7 +7,7 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import ArrayLike
+from numpy.typing import ArrayLike
 
 from jbandit import _checks, _precision
 from jbandit.envs.base import Environment, Labels, as_labels
@@ -102,11 +102,11 @@ class Bernoulli(FixedArms):
         exact = _checks.exact("probs", probs, _checks.PROBABILITY)
         self.probs = self._set_arms("probs", exact, _checks.float_dtype(probs), labels)
 
-    @property
+    @property  # type: ignore[misc]
     def means(self) -> Array:  # type: ignore[override]
         return self.probs
 
-    @property
+    @property  # type: ignore[misc]
     def stds(self) -> Array:  # type: ignore[override]
         return jnp.sqrt(self.probs * (1 - self.probs))
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from contourpy import contour_generator
 from matplotlib.axes import Axes
 
 from jbandit.plot import canvas
@@ -43,9 +44,9 @@ def posterior(
         means, variances, mass_inside = _regions(one, smallest_tail)
         markers += ax.plot(float(one.mean), float(one.variance), "o", markersize=3)
         color = markers[-1].get_color()
-        for level in levels:
-            ax.contourf(means, variances, mass_inside, [0, level], colors=[color], alpha=0.15)
-        ax.contour(means, variances, mass_inside, sorted(levels), colors=[color], linewidths=0.8)
+        contours = contour_generator(means, variances, mass_inside)
+        for outline in (line for level in levels for line in contours.lines(level)):
+            ax.fill(*np.asarray(outline).T, facecolor=(color, 0.15), edgecolor=color, linewidth=0.8)
     ax.set(xlabel="mean", ylabel="variance", yscale="log")
     if labels is not None:
         canvas.legend(ax, markers, labels)

@@ -52,6 +52,8 @@ def regret(
         lines += ax.plot(t, curve, _BOUND_STYLES[i % len(_BOUND_STYLES)], color="0.3", linewidth=1)
     ax.set(xlabel="pulls", xscale="log" if log_time else "linear")
     ax.margins(x=0)
+    if not log_time:
+        ax.locator_params("x", nbins=5)  # long numbers would run together
     canvas.verbatim([ax.set_ylabel(f"mean {_words(metric)}")])
     canvas.legend(ax, lines, [*values.policy.values, *(bounds or {})])
     return ax

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
+from numpy.typing import ArrayLike
 
 from jbandit import _checks, _precision
 from jbandit._checks import FINITE, POSITIVE
@@ -153,11 +153,11 @@ class Noninformative(_UnknownVariance):
         self.alpha, self.mean = _checks.parameters(alpha=(alpha, FINITE), mean=(0.0, FINITE))
         self.kappa = self.sum_squares = self.mean
 
-    @property
+    @property  # type: ignore[misc]
     def nu(self) -> Array:  # type: ignore[override]
         return self.kappa + (2 * self.alpha - 1)
 
-    @property
+    @property  # type: ignore[misc]
     def variance(self) -> Array:  # type: ignore[override]
         """Infinite until `nu` is positive."""
         return jnp.where(self.nu > 0, self.sum_squares / self.nu, jnp.inf)
