@@ -76,7 +76,7 @@ def test_an_unclear_file_is_refused_with_the_option_that_mends_it(read, text, me
         (LONG, {"reward": "variant"}, "same column"),
         (LONG, {"decimal": ","}, "holds '1.5'"),
         (LONG, {"encoding": "nonsense"}, "encoding 'nonsense' is unknown"),
-        (LONG, {"arm": None, "reward": None}, "holds 'NA'.*--arm"),
+        (LONG, {"arm": None, "reward": None}, "holds '割引'.*--arm"),
         (LONG + "01,1,5\n", {}, "line 7"),
         (LONG.replace("NA,1.5", "NA,1,5"), {}, "line 2"),
         (LONG + "01,inf\n", {}, "row 7.*not a finite number"),
