@@ -4,7 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jbandit import bounds, envs, plot, policies, posteriors
+    from jbandit import bounds, envs, gp, plot, policies, posteriors, proof
+    from jbandit.engine.tally import Monitor
     from jbandit.envs import Environment
     from jbandit.policies import Policy
     from jbandit.posteriors import NormalInvChi2, Posterior
@@ -12,10 +13,11 @@ if TYPE_CHECKING:
     from jbandit.simulation import Trace, simulate
     from jbandit.storage import load, save
     from jbandit.study import run
-    from jbandit.summary import summarize
+    from jbandit.summary import regret_exponent, summarize
 
 __all__ = [
     "Environment",
+    "Monitor",
     "NormalInvChi2",
     "Policy",
     "Posterior",
@@ -23,10 +25,13 @@ __all__ = [
     "Trace",
     "bounds",
     "envs",
+    "gp",
     "load",
     "plot",
     "policies",
     "posteriors",
+    "proof",
+    "regret_exponent",
     "run",
     "save",
     "simulate",
@@ -37,12 +42,14 @@ __all__ = [
 # A public name that is not listed here is a submodule.
 _HOMES = {
     "Environment": "envs",
+    "Monitor": "engine.tally",
     "NormalInvChi2": "posteriors",
     "Policy": "policies",
     "Posterior": "posteriors",
     "Problem": "problem",
     "Trace": "simulation",
     "load": "storage",
+    "regret_exponent": "summary",
     "run": "study",
     "save": "storage",
     "simulate": "simulation",

@@ -25,6 +25,7 @@ FINITE = Domain("finite", np.isfinite)
 POSITIVE = Domain("positive and finite", lambda x: (x > 0) & (x < np.inf))
 NON_NEGATIVE = Domain("non-negative and finite", lambda x: (x >= 0) & (x < np.inf))
 NOT_NAN = Domain("a number", lambda x: ~np.isnan(x))
+OPEN_UNIT = Domain("above 0 and below 1", lambda x: (x > 0) & (x < 1))
 PROBABILITY = Domain("between 0 and 1", lambda x: (x >= 0) & (x <= 1))
 
 
@@ -54,11 +55,15 @@ def float_dtype(*values: Any) -> np.dtype:
 
 def exact(name: str, value: Any, domain: Domain = FINITE) -> Any:
     """A checked float64 NumPy copy of `value`. A traced value is taken as it arrives."""
-    if is_traced(value):
-        return jnp.asarray(value, float_dtype(value))
-    values = numbers(name, value)
-    require(name, values, domain.contains(values), domain.description)
+    values = array(name, value)
+    if isinstance(values, np.ndarray):
+        require(name, values, domain.contains(values), domain.description)
     return values
+
+
+def array(name: str, value: Any) -> Any:
+    """Like `exact`, with no check of the values."""
+    return jnp.asarray(value, float_dtype(value)) if is_traced(value) else numbers(name, value)
 
 
 def numbers(name: str, value: Any) -> np.ndarray:
@@ -126,11 +131,35 @@ def whole(name: str, value: Any, least: int = 1, most: int = MAX_COUNT) -> int:
     raise ValueError(f"{name} must be a whole number from {least} to {most:,}, but is {value!r}")
 
 
+def indices(name: str, value: Any, n: int) -> Any:
+    """A list of positions among `n`."""
+    values = jnp.asarray(value) if is_traced(value) else numbers(name, value)
+    if values.ndim != 1:
+        raise ValueError(f"{name} must be a list of indices, but has shape {values.shape}")
+    if isinstance(values, np.ndarray):
+        valid = (values >= 0) & (values < n) & (values == np.floor(values))
+        require(name, values, valid, f"whole numbers from 0 to {n - 1}")
+    return values.astype(np.int32)
+
+
+def pull(action: Any, reward: Any, n_arms: int, dtype: Any) -> tuple[Any, Any]:
+    """One arm and its reward."""
+    if not is_traced(action):
+        action = np.int32(whole("action", action, 0, n_arms - 1))
+    reward = floats("reward", reward, dtype=dtype)
+    if action.shape or reward.shape:
+        shapes = f"{action.shape} and {reward.shape}"
+        raise ValueError(f"action and reward must be scalars, but have shapes {shapes}")
+    return action.astype(np.int32), reward
+
+
 def shape(value: Any) -> tuple[int, ...]:
     return tuple(whole("shape", size, 0) for size in (value if np.iterable(value) else [value]))
 
 
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:
+    if n_bytes < 2**26:
+        return  # asking would cost a small job more than the job
     available = psutil.virtual_memory().available
     if n_bytes > available:
         raise ValueError(

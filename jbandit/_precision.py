@@ -51,6 +51,18 @@ def require_arms_resolved(means: np.ndarray, stds: np.ndarray, horizon: int, dty
         _refuse(cause, dtype, "rescale the rewards")
 
 
+def require_noise_resolved(
+    noise: float, signal: float, means: np.ndarray, horizon: int, dtype: Any
+) -> None:
+    """Refuse a model whose noise would be lost in the rounding of its function's values."""
+    if noise < 1e5 * np.finfo(dtype).eps ** 2 * signal or noise < 1e-12 * signal:
+        _refuse(f"a noise_variance of {noise:g} beside a variance of {signal:g}", dtype, "raise it")
+    spread = max(noise, 1e-2 * signal) ** 0.5
+    require_arms_resolved(
+        np.abs(means, dtype=float).max(keepdims=True), np.array([spread]), horizon, dtype
+    )
+
+
 def require_live_reward(reward: np.ndarray, seen: Any) -> None:
     """Refuse a reward that rounding changes visibly, once the earlier ones all crowd around it."""
     dtype = seen.mean.dtype

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple, NoReturn, ParamSpec, TypeVar
 
 import jax
 import numpy as np
@@ -54,6 +54,20 @@ def replace(module: T, **changes: Any) -> T:
     copy = object.__new__(type(module))
     vars(copy).update(vars(module), **changes)
     return copy
+
+
+def refuse_gradient(tree: T, message: str) -> T:
+    """`tree` itself, but differentiating through it raises a ValueError."""
+
+    @jax.custom_jvp
+    def identity(x: jax.Array) -> jax.Array:
+        return x
+
+    @identity.defjvp
+    def _(primals: Any, tangents: Any) -> NoReturn:
+        raise ValueError(message)
+
+    return jax.tree.map(lambda x: identity(x) if isinstance(x, jax.core.Tracer) else x, tree)
 
 
 def n_bytes(tree: Any) -> int:

@@ -9,7 +9,7 @@ import xarray as xr
 
 from jbandit import _checks
 from jbandit.engine.jobs import Batch, Job
-from jbandit.engine.loop import CAUSES
+from jbandit.engine.loop import CAUSES, Fault
 from jbandit.engine.tally import Reading
 from jbandit.envs.base import Labels
 from jbandit.problem import Problem
@@ -73,6 +73,10 @@ class Results:
             self._arrays[name][policy, runs, first:last] = values.swapaxes(0, 1)
 
         if batch.stops[-1] == self._problem.horizon:
+            if batch.outcome.has_new_nan.any():
+                self._fail(
+                    policy, batch, -1, batch.outcome.has_new_nan.argmax(), CAUSES[Fault.STATE]
+                )
             self._arrays["pulls"][policy, runs] = batch.outcome.pulls
             if policy == 0:
                 self._arrays["gaps"][runs] = batch.outcome.gaps
@@ -87,7 +91,7 @@ class Results:
         variables = {name: (self._dims[name], array) for name, array in self._arrays.items()}
         return xr.Dataset(variables, coords, attrs)
 
-    def _fail(self, policy: int, batch: Batch, stop: int, run: int, cause: str) -> None:
+    def _fail(self, policy: int, batch: Batch, stop: Any, run: Any, cause: str) -> None:
         place = f"run {batch.runs[run]}, by step {batch.stops[stop]}"
         raise ValueError(f"policy {self._names[policy]!r} failed in {place}: {cause}")
 

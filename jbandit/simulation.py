@@ -1,6 +1,6 @@
 """One run, as a pure function."""
 
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,12 +8,18 @@ import numpy as np
 from jax import Array, lax
 
 from jbandit import _checks
-from jbandit._pytree import jit
+from jbandit._pytree import jit, refuse_gradient
 from jbandit.engine import loop
 from jbandit.engine.loop import Fault
+from jbandit.engine.preparation import prepared
 from jbandit.envs import Environment
 from jbandit.policies import Policy
 from jbandit.problem import Problem
+
+_NO_GRADIENT = (
+    "simulate cannot be differentiated: no gradient passes through the choice of an arm, so the "
+    "result would be zero or biased; use differences of run on a common seed"
+)
 
 
 class Trace(NamedTuple):
@@ -32,11 +38,14 @@ def simulate(key: Array, policy: Policy, env: Environment, horizon: int) -> Trac
     regret is NaN from that step on.
     """
     loop.require_parts(policy, env)
-    problem = env.problem(_checks.whole("horizon", horizon))
+    horizon = _checks.whole("horizon", horizon)
+    problem = env.problem(horizon)
     remedy = "use run, which keeps checkpoints only"
     _checks.require_memory(32 * horizon, f"a trace of horizon {problem.horizon:,}", remedy)
     if not _checks.is_traced(env):
-        env.require_precision(horizon)
+        with jax.core.eval_context():
+            env.require_precision(horizon)
+    policy, env = prepared((policy, env), horizon)
     trace, faults = _simulate(key, policy, env, problem)
     if not _checks.is_traced(faults) and np.asarray(faults)[-1]:
         step = np.flatnonzero(faults)[0]
@@ -49,7 +58,7 @@ def simulate(key: Array, policy: Policy, env: Environment, horizon: int) -> Trac
 def _simulate(
     key: Array, policy: Policy, env: Environment, problem: Problem
 ) -> tuple[Trace, Array]:
-    policy, env = jax.tree.map(_refuse_gradient, (policy, env))
+    policy, env = refuse_gradient((policy, env), _NO_GRADIENT)
     first = loop.begin(key, policy, env, problem)
 
     def step(carry: tuple[loop.Run, Array], t: Array) -> tuple[tuple[loop.Run, Array], loop.Step]:
@@ -62,20 +71,3 @@ def _simulate(
     new_nan = (loop.nan_flags(last.state) & ~loop.nan_flags(first.state)).any()
     faults = made.fault.at[-1].set(loop.first_fault(fault, new_nan * Fault.STATE))
     return Trace(made.action, made.reward, jnp.where(faults == 0, made.regret, jnp.nan)), faults
-
-
-def _refuse_gradient(leaf: Any) -> Any:
-    return _not_differentiable(leaf) if _checks.is_traced(leaf) else leaf
-
-
-@jax.custom_jvp
-def _not_differentiable(x: Array) -> Array:
-    return x
-
-
-@_not_differentiable.defjvp
-def _(primals: Any, tangents: Any) -> NoReturn:
-    raise ValueError(
-        "simulate cannot be differentiated: no gradient passes through the choice of an arm, so "
-        "the result would be zero or biased; use differences of run on a common seed"
-    )

@@ -11,6 +11,8 @@ from tqdm.auto import tqdm
 from jbandit import _checks
 from jbandit.engine import loop
 from jbandit.engine.jobs import Batch, Job, work_through
+from jbandit.engine.preparation import prepared
+from jbandit.engine.tally import Monitor, Record
 from jbandit.envs import Environment
 from jbandit.policies import Policy
 from jbandit.provenance import provenance
@@ -27,7 +29,7 @@ def run(
     seed: int = 0,
     *,
     checkpoints: ArrayLike | None = None,
-    record: Mapping[str, Callable[[Any], Any]] | None = None,
+    record: Mapping[str, Callable[[Any], Any] | Monitor] | None = None,
     progress: bool = True,
 ) -> xr.Dataset:
     """Play many runs of each policy on the same instances and the same noise.
@@ -42,7 +44,8 @@ def run(
         seed: From 0 to 2**32 - 1.
         checkpoints: The numbers of pulls after which to measure. The default suits both a linear
             and a log axis, and ends at the horizon.
-        record: More measurements by name, each a JAX function from the policy's state to an array.
+        record: More measurements by name, each a JAX function from the policy's state to an array,
+            or a `Monitor`, which also sees the truth at every step.
         progress: Whether work that takes over two seconds shows a progress bar.
 
     Returns:
@@ -56,11 +59,12 @@ def run(
     measurements = _measurements(record)
     problem = env.problem(horizon)
     env.require_precision(horizon)
+    *ready, ready_env = prepared([*named.values(), env], horizon)
 
     jobs = []
-    for name, policy in named.items():
+    for name, policy in zip(named, ready, strict=True):
         try:
-            jobs.append(Job(policy, env, horizon, measurements, runs))
+            jobs.append(Job(policy, ready_env, horizon, measurements, runs))
         except ValueError as error:
             raise ValueError(f"policy {name!r}: {error}") from error
     results = Results(dict(zip(named, jobs, strict=True)), runs, times, problem)
@@ -110,9 +114,10 @@ def _given_times(checkpoints: Any, horizon: int) -> np.ndarray:
     return np.unique(times.astype(np.int64))
 
 
-def _measurements(record: Any) -> tuple[tuple[str, Callable[[Any], Any]], ...]:
-    if record is None:
-        return ()
-    if not isinstance(record, Mapping) or not all(map(callable, record.values())):
+def _measurements(record: Any) -> Record:
+    record = {} if record is None else record
+    if not isinstance(record, Mapping) or not all(
+        callable(measurement) or isinstance(measurement, Monitor) for measurement in record.values()
+    ):
         raise ValueError(f"record must be a dict of functions by name, but is {record!r}")
     return tuple(record.items())

@@ -67,6 +67,9 @@ class Program:
         return jax.tree.map(lambda x: jnp.moveaxis(x, -self.runs_last, 0), results)
 
     def _over_runs(self, function: Callable[[Any], tuple[Any, Any]], batch: Any) -> tuple[Any, Any]:
+        if self.width == 1:  # batching would turn slices into gathers, and branches into selects
+            shared, own = function(jax.tree.map(lambda x: x[0], batch))
+            return shared, jax.tree.map(lambda x: x[None], own)
         if self.runs_last:
             return lanes.vmap_last(function, batch)
         return jax.vmap(function, out_axes=(None, 0))(batch)
@@ -84,9 +87,9 @@ def survey(parts: Skeleton, arrays: list[Array], problem: Problem, record: Recor
     """Trace one run, and find which of its arrays can be kept once for a whole block."""
 
     def filled(function: Callable[..., Any], *static: Any) -> Callable[..., Any]:
-        return lambda arrays, *rest: function(*parts.fill(arrays), *static, *rest)
+        return lambda arrays, *rest: function(*parts.fill(arrays), record, *static, *rest)
 
-    start, step, read = filled(tally.start, problem), filled(tally.step), filled(tally.read, record)
+    start, step, read = filled(tally.start, problem), filled(tally.step), filled(tally.read)
     fixed = [False] * (len(arrays) + 1)
     starting, one = jax.make_jaxpr(start, return_shape=True)(arrays, _NUMBER, _NUMBER)
     stepping = jax.make_jaxpr(step)(arrays, _STEP, one)
@@ -107,7 +110,7 @@ def start(
     policy, env = program.parts.fill(arrays)
 
     def one(number: Array) -> tuple[Any, ...]:
-        return tuple(program.pack(tally.start(policy, env, problem, seed, number)))
+        return tuple(program.pack(tally.start(policy, env, program.record, problem, seed, number)))
 
     numbers = first + jnp.arange(program.width, dtype=first.dtype)
     return Block(*jax.vmap(one, out_axes=(None, -program.runs_last))(numbers))
@@ -123,7 +126,7 @@ def advance(
     policy, env = program.parts.fill(arrays)
 
     def step(t: Array, block: Block) -> Block:
-        return program.update(functools.partial(tally.step, policy, env, t), block)
+        return program.update(functools.partial(tally.step, policy, env, program.record, t), block)
 
     def read(t: Array, block: Block) -> Reading:
         return program.measure(functools.partial(tally.read, policy, env, program.record, t), block)

@@ -64,7 +64,7 @@ def begin(key: Array, policy: Policy, env: Environment, problem: Problem) -> Run
     high, low = random.words(key, (len(Streams._fields) + 1,))
     instance_words, *streams = zip(high, low, strict=True)
     instance = env.draw(random.nth_key(instance_words, jnp.int32(0)))
-    return Run(Streams(*streams), *jax.tree.map(_strongly_typed, (instance, policy.init(problem))))
+    return Run(Streams(*streams), *jax.tree.map(strongly_typed, (instance, policy.init(problem))))
 
 
 def step(policy: Policy, env: Environment, run: Run, t: Array) -> tuple[Run, Step]:
@@ -100,13 +100,13 @@ def first_fault(earlier: Array, later: Array) -> Array:
     return jnp.where(earlier == Fault.NONE, later.astype(earlier.dtype), earlier)
 
 
-def nan_flags(state: Any) -> Array:
+def nan_flags(state: Any, largest: float = np.inf) -> Array:
     """Which of a state's arrays hold a NaN. Those that start with one use it as a placeholder."""
     floats = [leaf for leaf in jax.tree.leaves(state) if jnp.issubdtype(leaf.dtype, jnp.inexact)]
-    return jnp.array([jnp.isnan(leaf).any() for leaf in floats], bool)
+    return jnp.array([leaf.size <= largest and jnp.isnan(leaf).any() for leaf in floats], bool)
 
 
-def _strongly_typed(leaf: Any) -> Array:
+def strongly_typed(leaf: Any) -> Array:
     array = jnp.asarray(leaf)
     return array.astype(array.dtype) if getattr(array, "weak_type", False) else array
 

@@ -1,8 +1,10 @@
 """What is counted and measured on one run."""
 
+import abc
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -15,7 +17,23 @@ from jbandit.numerics.summation import Sum
 from jbandit.policies import Policy
 from jbandit.problem import Problem
 
-Record = tuple[tuple[str, Callable[[Any], Any]], ...]
+
+class Monitor(eqx.Module):
+    """A measurement for `record` that is updated before every pull and may see the instance."""
+
+    @abc.abstractmethod
+    def init(self) -> Array:
+        """The value before the first step."""
+
+    @abc.abstractmethod
+    def update(self, value: Array, policy: Any, state: Any, env: Any, instance: Any) -> Array:
+        """The next value, from the state in which the policy is about to choose."""
+
+
+Record = tuple[tuple[str, Callable[[Any], Any] | Monitor], ...]
+
+# A state's larger arrays are searched for NaN at the horizon only.
+_CHEAP_TO_SEARCH = 4096
 
 
 class Tally(NamedTuple):
@@ -27,6 +45,7 @@ class Tally(NamedTuple):
     pulls: Array
     fault: Array  # the first one
     initial_nans: Array
+    monitored: dict[str, Array]
 
 
 class Reading(NamedTuple):
@@ -44,10 +63,13 @@ class Outcome(NamedTuple):
 
     pulls: Array
     gaps: Array
+    has_new_nan: Array
 
 
 @jit
-def start(policy: Policy, env: Environment, problem: Problem, seed: Array, number: Array) -> Tally:
+def start(
+    policy: Policy, env: Environment, record: Record, problem: Problem, seed: Array, number: Array
+) -> Tally:
     key = jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), number)
     run = loop.begin(key, policy, env, problem)
     return Tally(
@@ -57,15 +79,24 @@ def start(policy: Policy, env: Environment, problem: Problem, seed: Array, numbe
         pulls=jnp.zeros(problem.n_arms, jnp.int32),
         fault=jnp.int32(Fault.NONE),
         initial_nans=loop.nan_flags(run.state),
+        monitored={
+            name: loop.strongly_typed(x.init()) for name, x in record if isinstance(x, Monitor)
+        },
     )
 
 
 @jit
-def step(policy: Policy, env: Environment, t: Array, tally: Tally) -> Tally:
+def step(policy: Policy, env: Environment, record: Record, t: Array, tally: Tally) -> Tally:
     run, made = loop.step(policy, env, tally.run, t)
     regret = made.regret.astype(tally.simple_regret.dtype)
     pulled = jnp.arange(len(tally.pulls), dtype=jnp.int32) == made.action
+    monitored = {
+        name: x.update(tally.monitored[name], policy, tally.run.state, env, run.instance)
+        for name, x in record
+        if isinstance(x, Monitor)
+    }
     return tally._replace(
+        monitored=monitored,
         run=run,
         cumulative_regret=tally.cumulative_regret.add(regret),
         simple_regret=jnp.minimum(tally.simple_regret, regret),
@@ -78,13 +109,13 @@ def step(policy: Policy, env: Environment, t: Array, tally: Tally) -> Tally:
 def read(policy: Policy, env: Environment, record: Record, t: Array, tally: Tally) -> Reading:
     run = tally.run
     arm, valid = loop.as_arm(env, policy.recommend(run.state), "recommend")
-    new_nan = (loop.nan_flags(run.state) & ~tally.initial_nans).any()
+    new_nan = (loop.nan_flags(run.state, _CHEAP_TO_SEARCH) & ~tally.initial_nans).any()
     fault = jnp.where(new_nan, Fault.STATE, jnp.where(valid, Fault.NONE, Fault.RECOMMENDATION))
     return Reading(
         tally.cumulative_regret,
         tally.simple_regret,
         recommendation_regret=env.regret(run.instance, arm, loop.last_context(env, run, t)),
-        recorded={name: _measure(name, function, run.state) for name, function in record},
+        recorded={name: _measure(name, function, tally) for name, function in record},
         fault=loop.first_fault(tally.fault, fault),
     )
 
@@ -93,11 +124,13 @@ def finish(env: Environment, t: Array, tally: Tally) -> Outcome:
     context = loop.last_context(env, tally.run, t)
     arms = jnp.arange(len(tally.pulls), dtype=jnp.int32)
     gaps = jax.vmap(lambda arm: env.regret(tally.run.instance, arm, context))(arms)
-    return Outcome(tally.pulls, gaps)
+    return Outcome(tally.pulls, gaps, (loop.nan_flags(tally.run.state) & ~tally.initial_nans).any())
 
 
-def _measure(name: str, function: Callable[[Any], Any], state: Any) -> Array:
+def _measure(name: str, function: Callable[[Any], Any] | Monitor, tally: Tally) -> Array:
+    if isinstance(function, Monitor):
+        return tally.monitored[name]
     try:
-        return jnp.asarray(function(state))
+        return jnp.asarray(function(tally.run.state))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"record[{name!r}] must map the state to an array: {error}") from error

@@ -45,6 +45,10 @@ class Environment(eqx.Module):
     def regret(self, instance: Any, action: Array, context: Any = None) -> Array:
         """The best mean reward less that of `action`."""
 
+    def arm_means(self, instance: Any) -> Array:
+        """Each arm's mean reward. Only measurements that compare a belief with the truth need it."""
+        raise NotImplementedError(f"{type(self).__name__} needs an arm_means method")
+
     def arm_labels(self) -> Labels | None:
         """The names of the arms in results, where they have any."""
         return None

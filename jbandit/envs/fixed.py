@@ -52,6 +52,9 @@ class FixedArms(Environment):
     def regret(self, instance: None, action: Array, context: Any = None) -> Array:
         return at_arm(self.gaps, action)
 
+    def arm_means(self, instance: None) -> Array:
+        return self.means
+
     def arm_labels(self) -> Labels | None:
         return self.labels
 

@@ -1,6 +1,6 @@
 """A fresh problem for every run."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -17,8 +17,31 @@ class Instance(NamedTuple):
     unknowns: Any  # as the prior's `sample` gives them
     gaps: Array
 
+    @classmethod
+    def of(cls, unknowns: Any) -> Self:
+        means = jax.tree.leaves(unknowns)[0]
+        return cls(unknowns, means.max() - means)
 
-class FromPrior(Environment):
+
+class DrawnArms(Environment):
+    """Arms that differ from run to run, with rewards from a prior's likelihood."""
+
+    prior: eqx.AbstractVar[Posterior]
+
+    def reward(self, key: Array, instance: Instance, action: Array, context: Any = None) -> Array:
+        return self.prior.sample_reward(key, action, instance.unknowns)
+
+    def regret(self, instance: Instance, action: Array, context: Any = None) -> Array:
+        return at_arm(instance.gaps, action)
+
+    def arm_means(self, instance: Instance) -> Array:
+        return jax.tree.leaves(instance.unknowns)[0]
+
+    def require_precision(self, horizon: int) -> None:
+        self.prior.require_precision(horizon)
+
+
+class FromPrior(DrawnArms):
     """Arms drawn from a prior for each run, so that mean regret is Bayesian regret.
 
     Args:
@@ -46,15 +69,7 @@ class FromPrior(Environment):
         return Problem(self.n_arms, horizon)
 
     def draw(self, key: Array) -> Instance:
-        unknowns = self.prior.start(self.problem()).sample(key)
-        means = jax.tree.leaves(unknowns)[0]
-        return Instance(unknowns, means.max() - means)
-
-    def reward(self, key: Array, instance: Instance, action: Array, context: Any = None) -> Array:
-        return self.prior.sample_reward(key, action, instance.unknowns)
-
-    def regret(self, instance: Instance, action: Array, context: Any = None) -> Array:
-        return at_arm(instance.gaps, action)
-
-    def require_precision(self, horizon: int) -> None:
-        self.prior.require_precision(horizon)
+        has_every_arm = self.prior.shape == (self.n_arms,)
+        return Instance.of(
+            (self.prior if has_every_arm else self.prior.start(self.problem())).sample(key)
+        )

@@ -37,6 +37,18 @@ def log_ratio(a: Array, b: Array, difference: Array) -> Array:
     return jnp.where(close, jnp.log1p(jnp.where(close, difference, 0) / b), jnp.log(a) - jnp.log(b))
 
 
+def log_improvement(z: Array) -> Array:
+    """log E max(Z + z, 0) for a standard normal Z, also where it is far too small for a float."""
+    far = z < -4
+    x, near = jnp.where(far, -z, 4), jnp.where(far, 0, z)
+    direct = jnp.exp(-(near**2) / 2 - HALF_LOG_2PI) + near * lax.erfc(-near * 0.5**0.5) / 2
+    # Mills's ratio is 1/(x + c), with c = 1/(x + 2/(x + 3/...)), and 1 - x/(x + c) = c/(x + c).
+    c = jnp.zeros_like(x)
+    for k in range(36 if z.dtype == jnp.float64 else 12, 0, -1):
+        c = k / (x + c)
+    return jnp.where(far, jnp.log(c / (x + c)) - x**2 / 2 - HALF_LOG_2PI, jnp.log(direct))
+
+
 def newton(function: Callable[[Array], Array], start: Array) -> Array:
     """Elementwise roots of a concave function, from starts at which it is not positive.
 

@@ -1,5 +1,14 @@
 """Rules for choosing arms."""
 
+from jbandit.policies.acquisition import (
+    GPUCB,
+    IGPUCB,
+    IRGPUCB,
+    PIMS,
+    ExpectedImprovement,
+    MaxVariance,
+    ProbabilityOfImprovement,
+)
 from jbandit.policies.base import Policy
 from jbandit.policies.index import BayesianPolicy, IndexPolicy, IndexState
 from jbandit.policies.thompson import Thompson
@@ -7,11 +16,18 @@ from jbandit.policies.ucb import CHK, UCB1, UCB1Normal
 
 __all__ = [
     "CHK",
+    "GPUCB",
+    "IGPUCB",
+    "IRGPUCB",
+    "PIMS",
     "UCB1",
     "BayesianPolicy",
+    "ExpectedImprovement",
     "IndexPolicy",
     "IndexState",
+    "MaxVariance",
     "Policy",
+    "ProbabilityOfImprovement",
     "Thompson",
     "UCB1Normal",
 ]

@@ -77,12 +77,7 @@ class IndexPolicy(Policy):
         self, state: IndexState, action: ArrayLike, reward: ArrayLike, context: Any = None
     ) -> IndexState:
         seen = state.rewards
-        if not _checks.is_traced(action):
-            action = np.int32(_checks.whole("action", action, 0, len(seen.count) - 1))
-        rounded = _checks.floats("reward", reward, dtype=seen.mean.dtype)
-        if np.shape(action) or rounded.shape:
-            shapes = f"{np.shape(action)} and {rounded.shape}"
-            raise ValueError(f"action and reward must be scalars, but have shapes {shapes}")
+        action, rounded = _checks.pull(action, reward, len(seen.count), seen.mean.dtype)
         if not _checks.is_traced(seen.count, reward):
             _precision.require_live_reward(_checks.numbers("reward", reward), seen)
         state = _update(state, action, rounded, context)

@@ -39,7 +39,7 @@ class Posterior(eqx.Module):
         """The belief after each element has seen its reward."""
         raise NotImplementedError(f"{type(self).__name__} needs an update or an observe method")
 
-    def start(self, problem: Problem) -> Self:
+    def start(self, problem: Problem) -> "Posterior":
         """This belief, about each of the problem's arms."""
         self.require_arms(problem.n_arms)
 
@@ -48,7 +48,7 @@ class Posterior(eqx.Module):
 
         return jax.tree.map(per_arm, self)
 
-    def observe(self, arm: Array, reward: Array, context: Any = None) -> Self:
+    def observe(self, arm: ArrayLike, reward: ArrayLike, context: Any = None) -> "Posterior":
         """The belief after one arm has paid one reward."""
         pulled = jnp.arange(self.shape[0]) == arm
 
@@ -68,6 +68,10 @@ class Posterior(eqx.Module):
     def sample_reward(self, key: Array, arm: Array, unknowns: Any) -> Array:
         """One reward from `arm`, where `unknowns` came from `sample`."""
         raise NotImplementedError(f"{type(self).__name__} needs a sample_reward method")
+
+    def prepare(self, horizon: int) -> Self:
+        """An equal belief with any costly set-up done. A study calls it once, on the host."""
+        return self
 
     def require_proper(self) -> None:
         """Raise a ValueError if this belief is not a distribution that can be drawn from."""

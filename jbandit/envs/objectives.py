@@ -1,0 +1,77 @@
+"""Objectives for Bayesian optimisation on a finite set of points, beside `FromPrior`."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
+
+from jbandit import _checks
+from jbandit._checks import NON_NEGATIVE, POSITIVE
+from jbandit.envs.fixed import Gaussian
+from jbandit.envs.from_prior import DrawnArms, Instance
+from jbandit.gp import FiniteGP, Kernel, inputs, kernels
+from jbandit.numerics.float64 import in_float64
+from jbandit.problem import Problem
+
+
+class RKHS(DrawnArms):
+    """A fresh function for each run, with exactly the given norm in a kernel's Hilbert space.
+
+    It is the prior mean plus sum a_i k(c_i, .), with normal a_i and centres c_i drawn from the
+    points.
+
+    Args:
+        prior: Gives the kernel, the points, the mean and the variance of the normal noise.
+        norm: The RKHS norm of the function less the prior mean.
+        n_centres: The number of terms.
+    """
+
+    prior: FiniteGP
+    norm: Array
+    n_centres: int = eqx.field(static=True)
+
+    def __init__(self, prior: FiniteGP, norm: ArrayLike = 1.0, n_centres: int = 100) -> None:
+        if not isinstance(prior, FiniteGP):
+            raise ValueError(f"prior must be a jb.gp.FiniteGP, but is {type(prior).__name__}")
+        self.prior, self.norm = prior, _checks.scalar("norm", norm, POSITIVE)
+        self.n_centres = _checks.whole("n_centres", n_centres)
+
+    def problem(self, horizon: int | None = None) -> Problem:
+        return Problem(len(self.prior.mean), horizon)
+
+    def draw(self, key: Array) -> Instance:
+        centres_key, weights_key = jax.random.split(key)
+        centres = jax.random.randint(
+            centres_key, (self.n_centres,), 0, len(self.prior.mean), jnp.int32
+        )
+        weights = jax.random.normal(weights_key, (self.n_centres,))
+        values = _unit_norm(self.prior.kernel, self.prior._points, centres, weights)
+        return Instance.of(self.prior.mean + self.norm * values)
+
+
+@in_float64
+def _unit_norm(kernel: Kernel, x: Any, centres: Array, weights: Array) -> Array:
+    values = weights @ kernels.matrix(kernel, x[centres], x)
+    return values / jnp.sqrt(weights @ values[centres])
+
+
+def needle(
+    points: ArrayLike, centre: ArrayLike, width: float, noise_variance: float, height: float = 1.0
+) -> Gaussian:
+    """A smooth function that is exactly 0 except within `width` of `centre`, its peak.
+
+    Nothing seen elsewhere hints at the peak, so no policy can find it faster than by search:
+    smoothness alone, with no bound on the norm, gives no rate.
+    """
+    x = inputs.points("points", points)
+    peak = inputs.points("centre", np.reshape(centre, (1, -1)), like=x)
+    r2 = (((x - peak) / _checks.exact("width", width, POSITIVE)) ** 2).sum(1)
+    if not (r2 < 1).any():
+        raise ValueError(f"no point lies within the width, {width}, of the centre")
+    bump = np.exp(1 - 1 / np.maximum(1 - r2, 1e-300))
+    std = np.sqrt(_checks.exact("noise_variance", noise_variance, NON_NEGATIVE))
+    return Gaussian(_checks.exact("height", height, POSITIVE) * bump, std)

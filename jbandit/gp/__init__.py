@@ -1,0 +1,42 @@
+"""Gaussian processes: kernels, information gain, regression, and a prior over finitely many arms."""
+
+from jbandit.gp import rates
+from jbandit.gp.finite import FiniteGP
+from jbandit.gp.gamma import Bracket, Design, greedy_design, max_information_gain
+from jbandit.gp.information import (
+    entropies,
+    information_gain,
+    information_gain_from_gram,
+    information_gain_increments,
+)
+from jbandit.gp.kernels import (
+    Kernel,
+    Linear,
+    Matern,
+    Periodic,
+    RationalQuadratic,
+    SquaredExponential,
+    Stationary,
+)
+from jbandit.gp.regression import Regression
+
+__all__ = [
+    "Bracket",
+    "Design",
+    "FiniteGP",
+    "Kernel",
+    "Linear",
+    "Matern",
+    "Periodic",
+    "RationalQuadratic",
+    "Regression",
+    "SquaredExponential",
+    "Stationary",
+    "entropies",
+    "greedy_design",
+    "information_gain",
+    "information_gain_from_gram",
+    "information_gain_increments",
+    "max_information_gain",
+    "rates",
+]

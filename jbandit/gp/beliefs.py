@@ -1,0 +1,201 @@
+"""The posterior of a Gaussian process on finitely many points, in two forms of equal value."""
+
+import abc
+from typing import Any, NamedTuple, Self
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array, lax
+from numpy.typing import ArrayLike
+
+from jbandit import _checks
+from jbandit._pytree import jit, replace
+from jbandit.gp.cholesky import Factor
+from jbandit.numerics import random
+from jbandit.numerics.lanes import at_arm, once
+from jbandit.numerics.summation import Sum
+from jbandit.posteriors import Posterior
+from jbandit.posteriors.marginals import Shape
+from jbandit.problem import Problem
+
+
+def product(a: Array, b: Array) -> Array:
+    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)  # a GPU would otherwise use TF32
+
+
+class Model(NamedTuple):
+    """The prior, as f = mean + z @ features with z standard normal."""
+
+    mean: Array
+    features: Array
+    noise_variance: Array
+
+
+class GPPosterior(Posterior):
+    """What `FiniteGP` becomes once it has seen data.
+
+    Attributes:
+        mean, variance, std: Of the function at each point, without noise.
+        information_gain: The sum of 1/2 log(1 + v / noise_variance) over the observations, where v
+            is the variance at the observed point just before.
+        summed_variance: The sum of those v.
+    """
+
+    _model: Model
+    _gain: Sum
+    _summed_variance: Sum
+    variance: eqx.AbstractVar[Array]
+
+    @property
+    def std(self) -> Array:
+        return jnp.sqrt(self.variance)
+
+    @property
+    def information_gain(self) -> Array:
+        return self._gain.value
+
+    @property
+    def summed_variance(self) -> Array:
+        return self._summed_variance.value
+
+    def start(self, problem: Problem) -> Self:
+        self.require_arms(problem.n_arms)
+        return self
+
+    def observe(self, arm: ArrayLike, reward: ArrayLike, context: Any = None) -> Self:
+        mean = self._model.mean
+        return self._observe(*_checks.pull(arm, reward, len(mean), mean.dtype))
+
+    def sample_mean(self, key: Array, shape: Shape = ()) -> Array:
+        """Exact joint draws of the function, with `shape` before the axis of points."""
+        return self._sample(key, _checks.shape(shape))
+
+    def sample_reward(self, key: Array, arm: Array, unknowns: Array) -> Array:
+        return noisy_value(key, arm, unknowns, self._model.noise_variance)
+
+    @jit
+    def _observe(self, arm: Array, reward: Array) -> Self:
+        belief, variance = self._absorb(arm, reward - at_arm(self._model.mean, arm))
+        gain = self._gain.add(jnp.log1p(variance / self._model.noise_variance) / 2)
+        return replace(belief, _gain=gain, _summed_variance=self._summed_variance.add(variance))
+
+    @abc.abstractmethod
+    def _absorb(self, arm: Array, centred_reward: Array) -> tuple[Self, Array]:
+        """The next belief, and the variance at `arm` from before."""
+
+    @abc.abstractmethod
+    def _sample(self, key: Array, shape: tuple[int, ...]) -> Array: ...
+
+
+def noisy_value(key: Array, arm: Array, values: Array, noise_variance: Array) -> Array:
+    return at_arm(values, arm) + jnp.sqrt(noise_variance) * random.normal(key, (), values.dtype)
+
+
+class SquareRoot(GPPosterior):
+    """z ~ N(weights, root.T @ root), by Potter's update.
+
+    Every step costs the same, and the covariance stays positive semi-definite in any precision.
+    """
+
+    _t: Array
+    _weights: Sum
+    _root: Array
+    _shift: Array  # weights @ features
+    _refresh_period: Array
+    variance: Array
+
+    def __init__(self, model: Model) -> None:
+        rank, dtype = len(model.features), model.features.dtype
+        self._model, self._t = model, jnp.int32(0)
+        self._gain = self._summed_variance = Sum.zeros((), dtype)
+        self._weights, self._root = Sum.zeros((rank,), dtype), jnp.eye(rank, dtype=dtype)
+        self._shift, self.variance = jnp.zeros_like(model.mean), (model.features**2).sum(0)
+        # In k steps a variance falls by at most 1 + k variance/noise, and its errors grow as much.
+        period = 1e-3 / jnp.finfo(dtype).eps * model.noise_variance / self.variance.max()
+        self._refresh_period = jnp.clip(period, 1, 1024).astype(jnp.int32)
+
+    @property  # type: ignore[misc]
+    def mean(self) -> Array:  # type: ignore[override]
+        return self._model.mean + self._shift
+
+    def _absorb(self, arm: Array, centred_reward: Array) -> tuple[Self, Array]:
+        features, noise = self._model.features, self._model.noise_variance
+        feature = once(at_arm(features.T, arm))
+        u = once((self._root * feature[None]).sum(1))
+        variance = once((u * u).sum())
+        deviation = jnp.sqrt(variance + noise)
+        gain = once((u[:, None] * self._root).sum(0) / deviation)
+        surprise = once((centred_reward - (feature * self._weights.value).sum()) / deviation)
+        weights = self._weights.add(gain * surprise)
+        root = self._root - once(u / (deviation + jnp.sqrt(noise)))[:, None] * gain[None]
+
+        def tracked() -> tuple[Array, Array]:
+            row = product(gain, features)
+            return self._shift + row * surprise, jnp.maximum(self.variance - row**2, 0)
+
+        def afresh() -> tuple[Array, Array]:
+            return product(weights.value, features), (product(root, features) ** 2).sum(0)
+
+        t = self._t + 1
+        is_due = (t % self._refresh_period == 0) | (t & (t - 1) == 0)
+        shift, variances = lax.cond(is_due, afresh, tracked)
+        changes = {"_weights": weights, "_root": root, "_shift": shift, "variance": variances}
+        return replace(self, _t=t, **changes), variance
+
+    @jit
+    def _sample(self, key: Array, shape: tuple[int, ...]) -> Array:
+        z = once(random.normal(key, (*shape, len(self._root)), self._root.dtype))
+        spread = product(z, self._root) if shape else (z[:, None] * self._root).sum(0)
+        return self._model.mean + product(self._weights.value + spread, self._model.features)
+
+
+class History(GPPosterior):
+    """One row of a Cholesky factor for each observation, up to a fixed number of them.
+
+    Cheaper than `SquareRoot` where the rank is high and the horizon short.
+    """
+
+    _gram: Array
+    _factor: Factor
+    _arms: Array
+    _shift: Array
+
+    def __init__(self, model: Model, gram: Array, capacity: int) -> None:
+        self._model, self._gram = model, gram
+        self._gain = self._summed_variance = Sum.zeros((), gram.dtype)
+        self._factor = Factor.empty(jnp.diagonal(gram), capacity)
+        self._arms = jnp.zeros(capacity, jnp.int32)
+        self._shift = jnp.zeros_like(model.mean)
+
+    @property  # type: ignore[misc]
+    def mean(self) -> Array:  # type: ignore[override]
+        return self._model.mean + self._shift
+
+    @property  # type: ignore[misc]
+    def variance(self) -> Array:  # type: ignore[override]
+        return jnp.maximum(self._factor.variance, 0)
+
+    def _absorb(self, arm: Array, centred_reward: Array) -> tuple[Self, Array]:
+        noise = self._model.noise_variance
+        factor, covariance = self._factor.extend(arm, at_arm(self._gram, arm), noise)
+        variance = jnp.maximum(at_arm(covariance, arm), 0)
+        step = once((centred_reward - at_arm(self._shift, arm)) / (variance + noise))
+        arms = self._arms.at[self._factor.t].set(arm)
+        return replace(
+            self, _factor=factor, _arms=arms, _shift=self._shift + step * covariance
+        ), variance
+
+    @jit
+    def _sample(self, key: Array, shape: tuple[int, ...]) -> Array:
+        """Matheron's rule: a prior draw, less what imaginary observations of it would teach."""
+        (_, features, noise), factor = self._model, self._factor
+        rank, capacity = len(features), len(self._arms)
+        z = random.normal(key, (*shape, rank + capacity), features.dtype)
+
+        def unlearn(i: Array, draw: Array) -> Array:
+            observed = draw[..., self._arms[i]] + jnp.sqrt(noise) * z[..., rank + i]
+            return draw - once(observed / factor.deviations[i])[..., None] * factor.rows[i]
+
+        return self.mean + lax.fori_loop(
+            jnp.int32(0), factor.t, unlearn, product(z[..., :rank], features)
+        )

@@ -1,0 +1,109 @@
+"""A Cholesky factor that grows by one observation at a time, on a finite set of points.
+
+It serves three ends: a posterior, the greedy design, and, with no noise, low-rank features.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jbandit.gp import inputs, kernels
+from jbandit.gp.kernels import Kernel
+from jbandit.numerics.float64 import in_float64
+from jbandit.numerics.lanes import once
+
+_BLOCK = 16  # rows read at a time
+
+
+class Factor(NamedTuple):
+    """The posterior covariance after t observations is K - rows[:t].T @ rows[:t]."""
+
+    t: Array
+    rows: Array  # zero from t on
+    deviations: Array  # of each observation, given those before it
+    latest: Array  # each point's last observation, or -1
+    variance: Array
+
+    @classmethod
+    def empty(cls, variance: Array, capacity: int) -> Self:
+        rows = jnp.zeros((capacity + _BLOCK, len(variance)), variance.dtype)
+        latest = jnp.full(len(variance), -1, jnp.int32)
+        return cls(jnp.int32(0), rows, jnp.ones(capacity, variance.dtype), latest, variance)
+
+    def extend(self, point: Array, prior_covariance: Array, noise: Array) -> tuple["Factor", Array]:
+        """Observe `point`. Also returns its posterior covariances from just before."""
+        # A point's last row holds its covariances at that time, so only later rows need reading.
+        # A step then costs as much as the distinct points seen, however long the history.
+        latest = self.latest[point]
+        earlier = self.rows[latest] * (noise / self.deviations[latest])
+
+        def subtract_block(loop: tuple[Array, Array]) -> tuple[Array, Array]:
+            start, covariance = loop
+            weights = once(lax.dynamic_slice(self.rows, (start, point), (_BLOCK, 1)))
+            block = lax.dynamic_slice_in_dim(self.rows, start, _BLOCK, allow_negative_indices=False)
+            for i in range(_BLOCK):
+                covariance = covariance - weights[i, 0] * block[i]
+            return start + _BLOCK, covariance
+
+        first = (latest + 1, jnp.where(latest < 0, prior_covariance, earlier))
+        covariance = lax.while_loop(lambda loop: loop[0] < self.t, subtract_block, first)[1]
+        own = jnp.maximum(covariance[point], 0)
+        deviation = jnp.sqrt(own + noise)
+        row = once(covariance / deviation)
+        variance = (self.variance - row**2).at[point].set(own * (noise / (own + noise)))
+        rows = lax.dynamic_update_index_in_dim(self.rows, row, self.t, 0)
+        deviations = self.deviations.at[self.t].set(deviation)
+        latest = self.latest.at[point].set(self.t)
+        return Factor(self.t + 1, rows, deviations, latest, variance), covariance
+
+
+def observe_most_uncertain(
+    factor: Factor, kernel: Kernel, x: Array, noise: Array
+) -> tuple[Factor, Array, Array]:
+    """Also returns the point, and its variance from just before."""
+    point = lax.argmax(factor.variance, 0, jnp.int32)
+    factor, covariance = factor.extend(point, kernels.matrix(kernel, x[point][None], x)[0], noise)
+    return factor, point, jnp.maximum(covariance[point], 0)
+
+
+class Features(NamedTuple):
+    """K = rows.T @ rows + R, where R is positive semi-definite and its diagonal is small."""
+
+    rows: Array
+    rank: Array
+    residual: Array  # the largest entry of that diagonal
+    sound: Array  # false if R shows that the kernel is not positive semi-definite
+
+
+@in_float64
+def features_within(kernel: Kernel, x: Any, tolerance: Any, capacity: int) -> Features:
+    """Pivoted Cholesky, until the residual is within `tolerance` or only rounding is left."""
+    prior = kernels.diagonal(kernel, x)
+    tolerance = jnp.maximum(tolerance, 1e-14 * prior.max())
+
+    def unfinished(factor: Factor) -> Array:
+        return (factor.t < capacity) & (factor.variance.max() > tolerance)
+
+    def pivot(factor: Factor) -> Factor:
+        return observe_most_uncertain(factor, kernel, x, jnp.zeros(()))[0]
+
+    factor = lax.while_loop(unfinished, pivot, Factor.empty(prior, capacity))
+    sound = jnp.all(factor.variance >= -1e-9 * prior.max())
+    return Features(factor.rows[:capacity], factor.t, jnp.maximum(factor.variance.max(), 0), sound)
+
+
+def features(kernel: Kernel, x: Any, n: int, tolerance: float, max_rank: int) -> Features:
+    """For concrete values, with NumPy rows: no more of them than needed, up to a multiple of 8."""
+    capacity = min(max_rank, max(256, 2**20 // n))
+    while True:
+        inputs.require_room(capacity, n, 3, "use fewer points, a smoother kernel or a rank")
+        found = features_within(kernel, x, tolerance, capacity)
+        rank = int(found.rank)
+        if not found.sound:
+            raise ValueError("kernel is not positive semi-definite on these points, or gives NaN")
+        if rank < capacity or capacity == max_rank:
+            rows: Any = np.asarray(found.rows)[: max(8, -(-rank // 8) * 8)].copy()
+            return found._replace(rows=rows)
+        capacity = min(4 * capacity, max_rank)

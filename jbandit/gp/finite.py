@@ -1,0 +1,151 @@
+"""A Gaussian process on a finite set of points, as a prior over arms."""
+
+from typing import Any, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
+
+from jbandit import _checks, _precision
+from jbandit._pytree import refuse_gradient, replace
+from jbandit.gp import beliefs, cholesky, inputs, kernels
+from jbandit.gp.beliefs import GPPosterior, History, Model, SquareRoot
+from jbandit.gp.kernels import Kernel
+from jbandit.gp.regression import Regression
+from jbandit.numerics.float64 import Exact, in_float64
+from jbandit.posteriors import Posterior
+from jbandit.posteriors.marginals import Shape
+from jbandit.problem import Problem
+
+_ASSUMED_HORIZON = 10**6
+
+
+class FiniteGP(Posterior):
+    """A Gaussian process prior whose arms are the given points.
+
+    Args:
+        kernel: The prior covariance.
+        points: Shape (n, d), or (n,).
+        noise_variance: Of each reward.
+        mean: The prior mean: one number, or one for each point.
+        rank: How many features to keep where the parameters are traced, and the numerical rank
+            cannot be found. By default all n. Too few give NaN.
+    """
+
+    kernel: Kernel
+    noise_variance: Array
+    mean: Array
+    rank: int | None = eqx.field(static=True)
+    _points: Exact
+    # What `prepare` works out once for a study.
+    _features: Array | None
+    _gram: Array | None
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        points: ArrayLike,
+        noise_variance: ArrayLike,
+        mean: ArrayLike = 0.0,
+        *,
+        rank: int | None = None,
+    ) -> None:
+        kernels.require_kernel(kernel)
+        x = inputs.points("points", points)
+        n = _checks.whole("the number of points", len(x))
+        jax.eval_shape(
+            lambda point: kernel.evaluate(point, point), np.zeros(x.shape[1], np.float32)
+        )
+        self.kernel, self._points = kernel, Exact.of(x)
+        self.noise_variance = _checks.scalar("noise_variance", noise_variance, _checks.POSITIVE)
+        self.mean = jnp.broadcast_to(jnp.asarray(inputs.per_point("mean", mean, n), float), n)
+        self.rank = None if rank is None else min(n, _checks.whole("rank", rank))
+        self._features = self._gram = None
+
+    @property
+    def points(self) -> Any:
+        """With shape (n, d): as they were given, unless they are traced."""
+        if _checks.is_traced(self._points):
+            return self._points.value
+        return sum(np.asarray(part, np.float64) for part in jax.tree.leaves(self._points))
+
+    @property
+    def variance(self) -> Array:
+        return _diagonal(self.kernel, self._points)
+
+    @property
+    def std(self) -> Array:
+        return jnp.sqrt(self.variance)
+
+    def observe(self, arm: ArrayLike, reward: ArrayLike, context: Any = None) -> GPPosterior:
+        """The posterior after one reward. It has the same method."""
+        return SquareRoot(self._model(None)).observe(arm, reward)
+
+    def sample_mean(self, key: Array, shape: Shape = ()) -> Array:
+        """Exact joint draws of the function, with `shape` before the axis of points."""
+        mean, features, _ = self._model(None)
+        # JAX's normals come in a fixed order, so a key gives the same function at any rank.
+        z = jax.random.normal(key, (len(features), *_checks.shape(shape)), features.dtype)
+        return mean + beliefs.product(jnp.moveaxis(z, 0, -1), features)
+
+    def sample_reward(self, key: Array, arm: Array, unknowns: Array) -> Array:
+        return beliefs.noisy_value(key, arm, unknowns, self.noise_variance)
+
+    def log_evidence(self, arms: ArrayLike, rewards: ArrayLike) -> Array:
+        """The log-density of the rewards that these arms paid."""
+        index, y = _checks.indices("arms", arms, len(self.mean)), _checks.exact("rewards", rewards)
+        if y.shape != index.shape:
+            raise ValueError(f"rewards must have shape {index.shape}, but has {y.shape}")
+        traced = _checks.is_traced(index, self.mean)
+        points, mean = self.points, self.mean if traced else np.asarray(self.mean, np.float64)
+        if _checks.is_traced(index):
+            points = jnp.asarray(points)
+        return Regression(
+            self.kernel, points[index], y - mean[index], self.noise_variance
+        ).log_evidence()
+
+    def start(self, problem: Problem) -> GPPosterior:
+        self.require_arms(problem.n_arms)
+        model = self._model(problem.horizon)
+        if self._gram is None or problem.horizon is None:
+            return SquareRoot(model)
+        return History(model, self._gram, problem.horizon)
+
+    def require_arms(self, n_arms: int) -> None:
+        if len(self.mean) != n_arms:
+            raise ValueError(f"prior has {len(self.mean)} points, but there are {n_arms} arms")
+
+    def prepare(self, horizon: int) -> Self:
+        """Find the numerical rank, and with it the cheaper form of the posterior."""
+        n, noise = len(self.mean), float(self.noise_variance)
+        signal = float(np.max(self.variance))
+        dtype = self.noise_variance.dtype
+        _precision.require_noise_resolved(noise, signal, np.asarray(self.mean), horizon, dtype)
+        # What is dropped is under a thousandth of the least variance that the horizon can reach.
+        tolerance = min(1e-3 * noise / horizon, 1e-6 * signal)
+        features = cholesky.features(self.kernel, self._points, n, tolerance, n).rows
+        is_noisy = noise > 1e4 * np.finfo(dtype).eps * signal  # History subtracts variances
+        prefers_history = is_noisy and horizon <= 2 * n and horizon * n < 8 * len(features) ** 2
+        gram = self.kernel(self.points) if prefers_history and n <= 8 * len(features) else None
+        return replace(self, _features=features, _gram=gram)
+
+    def _model(self, horizon: int | None) -> Model:
+        features = self._features
+        if features is None and not _checks.is_traced(self):
+            with jax.core.eval_context():
+                features = self.prepare(horizon or _ASSUMED_HORIZON)._features
+        if features is None:
+            message = "FiniteGP's draws and updates have no gradient in the kernel; use Regression"
+            kernel, points = refuse_gradient((self.kernel, self._points), message)
+            capacity = self.rank or len(self.mean)
+            inputs.require_room(capacity, len(self.mean), 3, "give FiniteGP a rank")
+            found = cholesky.features_within(kernel, points, 0.0, capacity)
+            enough = found.residual <= 1e-2 * self.noise_variance / (horizon or 1)
+            features = jnp.where(found.sound & enough, found.rows, jnp.nan)
+        return Model(self.mean, jnp.asarray(features), self.noise_variance)
+
+
+_diagonal = in_float64(kernels.diagonal)

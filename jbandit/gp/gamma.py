@@ -1,0 +1,151 @@
+"""The largest information gain of T observations, gamma_T, bracketed for every T."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from numpy.typing import ArrayLike
+
+from jbandit import _checks
+from jbandit.gp import cholesky, inputs, kernels
+from jbandit.gp.cholesky import Factor
+from jbandit.gp.kernels import Kernel
+from jbandit.numerics.float64 import in_float64
+
+_FLOP_BUDGET = 1e11  # for tightening the weights; they give a valid bound wherever they stop
+_ROUNDING = 1e-9  # both ends are moved outwards by this much of themselves
+
+
+class Design(NamedTuple):
+    """Indices of the points in the order chosen, and the information gain up to each."""
+
+    indices: np.ndarray
+    gain: np.ndarray
+
+
+class Bracket(NamedTuple):
+    """lower[i] <= gamma_T <= upper[i] for T = i + 1. The first T of `design` attain `lower`."""
+
+    lower: np.ndarray
+    upper: np.ndarray
+    design: np.ndarray
+
+
+class _Greedy(NamedTuple):
+    """After each step."""
+
+    indices: Any
+    gain: Any
+    largest_variance: Any
+    design_variance: Any  # summed over the chosen points, with their repeats
+    smallest_variance: Any
+
+
+def greedy_design(
+    kernel: Kernel, points: ArrayLike, noise_variance: ArrayLike, horizon: int
+) -> Design:
+    """Observe the point of largest variance, again and again. Memory is horizon by n."""
+    greedy = _greedy(kernel, *_checked(kernel, points, noise_variance, horizon))
+    return Design(greedy.indices, greedy.gain)
+
+
+def max_information_gain(
+    kernel: Kernel, points: ArrayLike, noise_variance: ArrayLike, horizon: int
+) -> Bracket:
+    """A certified bracket on gamma_T over `points`, repeats allowed, for T up to `horizon`.
+
+    The lower end is the greedy design's gain, and the upper end is the least of several bounds.
+    This runs on the host, in float64, and cannot be traced.
+    """
+    x, noise, horizon = _checked(kernel, points, noise_variance, horizon)
+    greedy, t = _greedy(kernel, x, noise, horizon), np.arange(1, horizon + 1)
+    per_step = np.log1p(greedy.largest_variance / noise) / 2  # the most that one more point adds
+    slack = (t * greedy.largest_variance - greedy.design_variance) / (2 * noise)
+    candidates = [
+        greedy.gain / (1 - np.exp(-1)),
+        greedy.gain + t * per_step,
+        greedy.gain + np.maximum(slack, 0),  # the bound from weights, with the design's counts
+        t * greedy.gain[0],
+    ]
+    upper = np.min(candidates, axis=0)
+    anchors = np.unique(np.rint([*10 ** (np.arange(10 * np.log10(horizon)) / 10), horizon]))
+    lines = [(greedy.gain[i], per_step[i]) for i in anchors.astype(int) - 1]
+    for intercept, slope in [*lines, *_tangents(kernel, x, noise, anchors)]:
+        upper = np.fmin(upper, intercept + slope * t)
+    upper = np.minimum.accumulate(upper[::-1])[::-1]  # gamma_T never falls as T grows
+    margin = _ROUNDING + 1e-15 * t * np.expm1(2 * greedy.gain[0]) / np.maximum(greedy.gain, 1e-300)
+    return Bracket(greedy.gain * (1 - margin), upper * (1 + margin), greedy.indices)
+
+
+def _checked(kernel: Any, points: Any, noise_variance: Any, horizon: Any) -> tuple[Any, float, int]:
+    kernels.require_kernel(kernel)
+    if _checks.is_traced(kernel, points, noise_variance):
+        raise ValueError(
+            "a design is discrete and cannot be traced; differentiate information_gain"
+        )
+    x, horizon = inputs.points("points", points), _checks.whole("horizon", horizon)
+    _checks.whole("the number of points", len(x))
+    inputs.require_room(horizon, len(x), 2, "use fewer points or a shorter horizon")
+    return x, float(inputs.one_noise(noise_variance)), horizon
+
+
+def _greedy(kernel: Kernel, x: np.ndarray, noise: float, horizon: int) -> _Greedy:
+    with jax.enable_x64(True):
+        greedy = _Greedy(*map(np.asarray, _greedy_steps(kernel, x, noise, horizon)))
+    if greedy.gain[0] > np.log(1e12) / 2:
+        raise ValueError("noise_variance must be at least 1e-12 of the kernel's variance")
+    if not (greedy.smallest_variance >= -1e-9 * noise * np.expm1(2 * greedy.gain[0])).all():
+        raise ValueError("kernel is not positive semi-definite on these points, or gives NaN")
+    return greedy
+
+
+@in_float64
+def _greedy_steps(kernel: Kernel, x: Any, noise: Any, horizon: int) -> _Greedy:
+    def step(carry: tuple[Factor, Array], _: None) -> tuple[tuple[Factor, Array], _Greedy]:
+        factor, point, variance = cholesky.observe_most_uncertain(carry[0], kernel, x, noise)
+        counts, left = carry[1].at[point].add(1), factor.variance
+        least = jnp.where(jnp.isnan(left), -jnp.inf, left).min()
+        found = _Greedy(point, jnp.log1p(variance / noise) / 2, left.max(), counts @ left, least)
+        return (factor, counts), found
+
+    first = (Factor.empty(kernels.diagonal(kernel, x), horizon), jnp.zeros(len(x)))
+    steps = lax.scan(step, first, length=horizon)[1]
+    return steps._replace(gain=steps.gain.cumsum())
+
+
+def _tangents(
+    kernel: Kernel, x: np.ndarray, noise: float, anchors: np.ndarray
+) -> Iterator[tuple[float, float]]:
+    """Lines a + b T that lie above gamma_T for every T, each of them tight near one anchor.
+
+    With weights w on the points in place of counts, the gain phi(w) is concave, so it lies below
+    phi(w) - w.g + T max g, where g is its gradient. Any w will do; w <- T w g / w.g improves it.
+    """
+    from scipy import linalg
+
+    n = len(x)
+    with jax.enable_x64(True):
+        max_rank = min(n, 2048, max(8, 2**24 // n))
+        found = cholesky.features(kernel, x, n, 1e-3 * noise / anchors[-1], max_rank)
+    features, truncation = np.asarray(found.rows) / noise**0.5, float(found.residual) / (2 * noise)
+    steps = max(1, int(_FLOP_BUDGET / (3 * n * len(features) ** 2)))
+    anchors = anchors[:: -max(1, 8 * len(anchors) // steps)][::-1]
+    shares = np.full(n, 1 / n)
+    for anchor in anchors:
+        shares = 0.99 * shares + 0.01 / n  # a point that was dropped may be wanted again
+        for _ in range(min(150, max(1, steps // len(anchors)))):
+            weighted = features * np.sqrt(anchor * shares)
+            root = np.linalg.cholesky(np.eye(len(features)) + weighted @ weighted.T)
+            whitened = linalg.solve_triangular(root, features, lower=True, check_finite=False)
+            gradient, gain = (
+                np.einsum("ij,ij->j", whitened, whitened) / 2,
+                np.log(root.diagonal()).sum(),
+            )
+            average, steepest = shares @ gradient, gradient.max()
+            if anchor * (steepest - average) <= 2e-4 * gain:
+                break
+            shares *= gradient / average
+        yield gain - anchor * average, steepest + truncation

@@ -1,0 +1,145 @@
+"""How much noisy observations reveal about a Gaussian process, in nats."""
+
+import math
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from numpy.typing import ArrayLike
+
+from jbandit import _checks
+from jbandit.gp import inputs, kernels
+from jbandit.gp.kernels import Kernel
+from jbandit.numerics.float64 import in_float64
+
+_TOLERANCE = 1e-5  # relative, on the gain
+
+
+def information_gain(kernel: Kernel, points: ArrayLike, noise_variance: ArrayLike) -> Array:
+    """1/2 log det(I + K / noise_variance), computed in float64 and with no jitter.
+
+    Args:
+        kernel: The prior covariance.
+        points: Shape (n, d), or (n,). They may repeat.
+        noise_variance: One, or one for each point.
+    """
+    return require_factored(_gain(kernel, *_checked(kernel, points, noise_variance)))
+
+
+def information_gain_increments(
+    kernel: Kernel, points: ArrayLike, noise_variance: ArrayLike
+) -> Array:
+    """Each observation's gain given those before it, 1/2 log(1 + variance / noise_variance)."""
+    return require_factored(_increments(kernel, *_checked(kernel, points, noise_variance)))
+
+
+def entropies(kernel: Kernel, points: ArrayLike, noise_variance: ArrayLike) -> tuple[Array, Array]:
+    """H[y] and H[y | f], whose difference is the information gain."""
+    return require_factored(_entropies(kernel, *_checked(kernel, points, noise_variance)))
+
+
+def information_gain_from_gram(gram: ArrayLike, noise_variance: ArrayLike) -> Array:
+    """`information_gain` from the matrix K itself.
+
+    A matrix that is not symmetric and positive semi-definite is refused, as is one whose rounding
+    could move the result by more than 1e-5 of itself.
+    """
+    dtype = _checks.float_dtype(gram) if _checks.is_traced(gram) else np.asarray(gram).dtype
+    resolution = float(jnp.finfo(dtype if jnp.issubdtype(dtype, jnp.floating) else np.float64).eps)
+    shape = np.shape(gram)
+    if len(shape) != 2 or shape[0] != shape[1]:
+        raise ValueError(f"gram must be a square matrix, but has shape {shape}")
+    inputs.require_room(*shape, 6)
+    noise = inputs.noise(noise_variance, shape[0])
+    gain, faults = _gain_from_gram(_checks.exact("gram", gram), noise, resolution)
+    messages = (
+        "gram must be symmetric",
+        "gram must be positive semi-definite",
+        f"a {dtype} gram is too coarse for this noise_variance; use information_gain(kernel, "
+        "points, noise_variance), or build the matrix in float64",
+    )
+    for fault, message in zip(faults, messages, strict=True):
+        if _checks.is_traced(fault):
+            gain = eqx.error_if(gain, fault > 0, message)
+        elif fault:
+            raise ValueError(message)
+    return gain
+
+
+def whitened_factor(gram: Array, noise: Array) -> Array:
+    """The Cholesky factor of I + K / noise, or NaN if float64 cannot tell it from rounding."""
+    scale = jnp.broadcast_to(lax.rsqrt(noise), gram.shape[:1])
+    whitened = gram * scale[:, None] * scale[None] + jnp.eye(len(gram), dtype=gram.dtype)
+    # LAPACK wants columns first, which the transpose of a symmetric matrix gives without a copy.
+    return lax.linalg.cholesky(whitened.T, symmetrize_input=False)
+
+
+def increments_from(factor: Array, signal: Array) -> Array:
+    """Given the factor, and each point's prior variance over its noise variance."""
+    pivots = jnp.diagonal(factor)
+    increments = jnp.log(pivots)
+    # Beside 1 a faint signal is rounded away, and too faint to be screened by the other points.
+    increments = jnp.where(signal.sum() < 1e-7, jnp.log1p(signal) / 2, increments)
+    rounding = jnp.finfo(factor.dtype).eps * signal
+    sound = (pivots**2 >= 1 - 1e3 * rounding - 1e-9) & (rounding < 1e-3 * pivots**2)
+    return jnp.where(sound, increments, jnp.nan)
+
+
+def require_factored(result: Any) -> Any:
+    first = result[0] if isinstance(result, tuple) else result
+    if not _checks.is_traced(first) and np.isnan(np.asarray(first)).any():
+        raise ValueError(
+            "the covariance cannot be factored: the kernel is not positive semi-definite, gives "
+            "NaN, or has a variance over 1e12 times noise_variance"
+        )
+    return result
+
+
+def _checked(kernel: Any, points: Any, noise_variance: Any) -> tuple[Any, Any]:
+    kernels.require_kernel(kernel)
+    x = inputs.points("points", points)
+    inputs.require_room(len(x), len(x), 3)
+    return x, inputs.noise(noise_variance, len(x))
+
+
+def _each(kernel: Kernel, x: Array, noise: Array) -> Array:
+    factor = whitened_factor(kernels.matrix(kernel, x, x), noise)
+    return increments_from(factor, kernels.diagonal(kernel, x) / noise)
+
+
+_increments = in_float64(_each)
+
+
+@in_float64
+def _gain(kernel: Kernel, x: Array, noise: Array) -> Array:
+    return _each(kernel, x, noise).sum()
+
+
+@in_float64
+def _entropies(kernel: Kernel, x: Array, noise: Array) -> tuple[Array, Array]:
+    of_noise = jnp.broadcast_to(jnp.log(2 * math.pi * math.e * noise) / 2, len(x)).sum()
+    return of_noise + _each(kernel, x, noise).sum(), of_noise
+
+
+@in_float64
+def _gain_from_gram(
+    gram: Array, noise: Array, resolution: Array
+) -> tuple[Array, tuple[Array, ...]]:
+    symmetric, n = (gram + gram.T) / 2, len(gram)
+    factor = whitened_factor(symmetric, noise)
+    signal = jnp.diagonal(gram) / noise
+    gain = jnp.where(signal.sum() < 1e-7, signal.sum() / 2, jnp.log(jnp.diagonal(factor)).sum())
+
+    gram, symmetric, factor, noise = lax.stop_gradient((gram, symmetric, factor, noise))
+    variances = jnp.abs(jnp.diagonal(gram))
+    slack = jnp.maximum(resolution, 1e-14) * 64  # what building the matrix may have cost an entry
+    skew = jnp.abs(gram - gram.T) > slack * jnp.sqrt(variances[:, None] * variances[None])
+    indefinite = jnp.isnan(whitened_factor(symmetric, slack * (n + 1) ** 0.5 * variances + 1e-300))
+    # To first order, independent errors e_ij move the gain by sum e_ij (K + noise)^-1_ij / 2.
+    root = lax.linalg.triangular_solve(factor, jnp.eye(n), left_side=True, lower=True)
+    root = root * lax.rsqrt(jnp.broadcast_to(noise, (1, n)))
+    error = resolution / 4 * jnp.linalg.norm(root.T @ root * gram)
+    faults = (skew.any(), indefinite.any(), ~(error <= _TOLERANCE * gain))
+    return gain, tuple(fault.astype(float) for fault in faults)

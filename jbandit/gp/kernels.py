@@ -1,0 +1,210 @@
+"""Covariance functions."""
+
+import abc
+import functools
+import math
+import operator
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+from numpy.typing import ArrayLike
+
+from jbandit import _checks
+from jbandit._checks import POSITIVE
+from jbandit.gp import inputs
+from jbandit.numerics.float64 import in_float64
+
+
+class Kernel(eqx.Module):
+    """A covariance function. Kernels add and multiply, and scale by positive numbers."""
+
+    __array_ufunc__ = None  # so that a NumPy number on the left defers to __rmul__
+
+    @abc.abstractmethod
+    def evaluate(self, x: Array, y: Array) -> Array:
+        """The covariance of two points, each of shape (d,)."""
+
+    def __call__(self, points: ArrayLike, others: ArrayLike | None = None) -> Array:
+        """The matrix of covariances between `points` and `others`, by default the same points."""
+        x = inputs.points("points", points)
+        y = x if others is None else inputs.points("others", others, like=x)
+        inputs.require_room(len(x), len(y), 1)
+        return _precise_matrix(self, x, y)
+
+    def __add__(self, other: "Kernel") -> "Kernel":
+        return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
+
+    def __mul__(self, other: "Kernel | ArrayLike") -> "Kernel":
+        return Product(self, other if isinstance(other, Kernel) else Constant(other))
+
+    __rmul__ = __mul__
+
+
+def matrix(kernel: Kernel, x: Array, y: Array) -> Array:
+    """`kernel(x, y)` without its checks, for points of shape (n, d)."""
+    values = jax.vmap(jax.vmap(kernel.evaluate, (None, 0)), (0, None))(x, y)
+    if values.ndim != 2:
+        raise ValueError(f"a kernel's evaluate must return a scalar, not shape {values.shape[2:]}")
+    return values.astype(x.dtype)
+
+
+def diagonal(kernel: Kernel, x: Array) -> Array:
+    return jax.vmap(lambda point: matrix(kernel, point[None], point[None])[0, 0])(x)
+
+
+def require_kernel(kernel: Any) -> None:
+    if not isinstance(kernel, Kernel):
+        raise ValueError(f"kernel must be a jb.gp.Kernel, but is {kernel!r}")
+
+
+_precise_matrix = in_float64(matrix)
+
+
+class Stationary(Kernel):
+    """`variance` times a function of the distance r, measured in lengthscales.
+
+    Args:
+        lengthscale: One, or one for each dimension.
+        variance: The prior variance at every point.
+    """
+
+    lengthscale: Array
+    variance: Array
+
+    def __init__(self, lengthscale: ArrayLike = 1.0, variance: ArrayLike = 1.0) -> None:
+        self.lengthscale = _per_dimension("lengthscale", lengthscale)
+        self.variance = _checks.scalar("variance", variance, POSITIVE)
+
+    @abc.abstractmethod
+    def correlation(self, r2: Array) -> Array:
+        """At the squared distance `r2`."""
+
+    def evaluate(self, x: Array, y: Array) -> Array:
+        return self.variance * self.correlation(self._square_norm(x - y))
+
+    def _square_norm(self, difference: Array) -> Array:
+        return _total((difference / _matched("lengthscale", self.lengthscale, difference)) ** 2)
+
+
+class SquaredExponential(Stationary):
+    """variance exp(-r**2 / 2)."""
+
+    def correlation(self, r2: Array) -> Array:
+        return jnp.exp(-r2 / 2)
+
+
+class Matern(Stationary):
+    """The Matern kernel of smoothness `nu`: 0.5, 1.5 or 2.5."""
+
+    nu: float = eqx.field(static=True)
+
+    def __init__(
+        self, nu: float = 2.5, lengthscale: ArrayLike = 1.0, variance: ArrayLike = 1.0
+    ) -> None:
+        if _checks.is_traced(nu) or nu not in (0.5, 1.5, 2.5):
+            raise ValueError(f"nu must be 0.5, 1.5 or 2.5, but is {nu}")
+        super().__init__(lengthscale, variance)
+        self.nu = float(nu)
+
+    def correlation(self, r2: Array) -> Array:
+        # The root has no finite slope at 0, where the kernel's own is 0 or, for nu = 1/2, undefined.
+        s = jnp.where(r2 == 0, 0, math.sqrt(2 * self.nu) * jnp.sqrt(jnp.where(r2 == 0, 1, r2)))
+        polynomial = {0.5: 1, 1.5: 1 + s, 2.5: 1 + s + s**2 / 3}[self.nu]
+        return polynomial * jnp.exp(-s)
+
+
+class RationalQuadratic(Stationary):
+    """variance (1 + r**2 / (2 alpha))**-alpha."""
+
+    alpha: Array
+
+    def __init__(
+        self, lengthscale: ArrayLike = 1.0, variance: ArrayLike = 1.0, *, alpha: ArrayLike = 1.0
+    ) -> None:
+        super().__init__(lengthscale, variance)
+        self.alpha = _checks.scalar("alpha", alpha, POSITIVE)
+
+    def correlation(self, r2: Array) -> Array:
+        return jnp.exp(-self.alpha * jnp.log1p(r2 / (2 * self.alpha)))
+
+
+class Periodic(Stationary):
+    """variance exp(-2 sum sin(pi (x - y) / period)**2 / lengthscale**2), summed over dimensions."""
+
+    period: Array
+
+    def __init__(
+        self, lengthscale: ArrayLike = 1.0, variance: ArrayLike = 1.0, *, period: ArrayLike = 1.0
+    ) -> None:
+        super().__init__(lengthscale, variance)
+        self.period = _per_dimension("period", period)
+
+    def correlation(self, r2: Array) -> Array:
+        return jnp.exp(-2 * r2)
+
+    def _square_norm(self, difference: Array) -> Array:
+        period = _matched("period", self.period, difference)
+        return super()._square_norm(jnp.sin(math.pi * difference / period))
+
+
+class Linear(Kernel):
+    """variance x . y, with one variance or one for each dimension."""
+
+    variance: Array
+
+    def __init__(self, variance: ArrayLike = 1.0) -> None:
+        self.variance = _per_dimension("variance", variance)
+
+    def evaluate(self, x: Array, y: Array) -> Array:
+        return _total(_matched("variance", self.variance, x) * (x * y))
+
+
+class Constant(Kernel):
+    variance: Array
+
+    def __init__(self, variance: ArrayLike) -> None:
+        self.variance = _checks.scalar("a kernel's factor", variance, POSITIVE)
+
+    def evaluate(self, x: Array, y: Array) -> Array:
+        return self.variance
+
+
+class Sum(Kernel):
+    left: Kernel
+    right: Kernel
+
+    def evaluate(self, x: Array, y: Array) -> Array:
+        return self.left.evaluate(x, y) + self.right.evaluate(x, y)
+
+
+class Product(Kernel):
+    left: Kernel
+    right: Kernel
+
+    def evaluate(self, x: Array, y: Array) -> Array:
+        return self.left.evaluate(x, y) * self.right.evaluate(x, y)
+
+
+def _total(terms: Array) -> Array:
+    """Spelled out over a few dimensions, so that XLA vectorises over the points instead."""
+    return functools.reduce(operator.add, list(terms)) if len(terms) <= 32 else terms.sum()
+
+
+def _per_dimension(name: str, value: ArrayLike) -> Array:
+    array = jnp.asarray(_checks.floats(name, value, POSITIVE))
+    if array.ndim > 1:
+        raise ValueError(
+            f"{name} must be one number or one a dimension, but has shape {array.shape}"
+        )
+    return array
+
+
+def _matched(name: str, value: Array, point: Array) -> Array:
+    if value.shape not in ((), (1,), point.shape):
+        raise ValueError(
+            f"{name} has {len(value)} entries, but points have {len(point)} dimensions"
+        )
+    return value

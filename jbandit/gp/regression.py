@@ -1,0 +1,127 @@
+"""Exact Gaussian process regression."""
+
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from numpy.typing import ArrayLike
+
+from jbandit import _checks
+from jbandit.gp import information, inputs, kernels
+from jbandit.gp.kernels import Kernel
+from jbandit.numerics.float64 import Exact, in_float64
+from jbandit.numerics.special import HALF_LOG_2PI
+
+
+class Regression(eqx.Module):
+    """A Gaussian process given noisy observations. Each method factors them anew, in float64.
+
+    Args:
+        kernel: The prior covariance.
+        points: Where the observations were made, with shape (n, d) or (n,).
+        targets: Their values, with shape (n,).
+        noise_variance: One, or one for each observation.
+        mean: The prior mean, a constant.
+        mask: True for the observations that count. The others may be NaN, so arrays of a fixed
+            capacity can hold a growing data set.
+    """
+
+    kernel: Kernel
+    noise_variance: Array
+    mean: Array
+    _points: Exact
+    _targets: Exact
+    _counted: Array  # 1 or 0
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        points: ArrayLike,
+        targets: ArrayLike,
+        noise_variance: ArrayLike,
+        *,
+        mean: ArrayLike = 0.0,
+        mask: ArrayLike | None = None,
+    ) -> None:
+        kernels.require_kernel(kernel)
+        x, y = _checks.array("points", points), _checks.array("targets", targets)
+        counted = np.ones(x.shape[:1]) if mask is None else _checks.array("mask", mask)
+        for name, array in (("targets", y), ("mask", counted)):
+            if array.shape != x.shape[:1]:
+                raise ValueError(f"{name} must have shape {x.shape[:1]}, but has {array.shape}")
+        self._counted = jnp.asarray(counted != 0, float)
+        x = inputs.points("points", _blanked(x, counted.reshape(-1, *[1] * (x.ndim - 1))))
+        inputs.require_room(len(x), len(x), 3)
+        self._points = Exact.of(x)
+        self._targets = Exact.of(_checks.exact("targets", _blanked(y, counted)))
+        self.kernel, self.mean = kernel, _checks.scalar("mean", mean)
+        noise = _checks.floats("noise_variance", noise_variance, _checks.POSITIVE)
+        self.noise_variance = jnp.asarray(inputs.noise(noise, len(x)), noise.dtype)
+
+    def predict(self, points: ArrayLike) -> tuple[Array, Array]:
+        """The posterior mean and variance of the function, without noise, at new points."""
+        x = inputs.points("points", points, like=self._points.value)
+        inputs.require_room(len(x), len(self._counted), 3)
+        return information.require_factored(_predict(self, x))
+
+    def covariance(self, points: ArrayLike) -> Array:
+        """The function's posterior covariance matrix at new points."""
+        x = inputs.points("points", points, like=self._points.value)
+        inputs.require_room(len(x), max(len(x), len(self._counted)), 3)
+        return information.require_factored(_covariance(self, x))
+
+    def log_evidence(self) -> Array:
+        """The log-density of the targets under the prior."""
+        return information.require_factored(_log_evidence(self))
+
+
+def _blanked(array: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    xp = jnp if _checks.is_traced(array, counted) else np
+    return array if xp is np and counted.all() else xp.where(counted != 0, array, 0)
+
+
+class _Solved:
+    """The factored observations of a Regression whose `Exact` fields are plain float64 arrays."""
+
+    def __init__(self, fit: Any) -> None:
+        self._fit, counted = fit, fit._counted
+        gram = (
+            kernels.matrix(fit.kernel, fit._points, fit._points) * counted[:, None] * counted[None]
+        )
+        factor = information.whitened_factor(gram, fit.noise_variance)
+        self.gain = information.increments_from(
+            factor, jnp.diagonal(gram) / fit.noise_variance
+        ).sum()
+        self._factor = jnp.where(jnp.isnan(self.gain), jnp.nan, factor)
+        self.residuals = self._whiten((fit._targets - fit.mean)[:, None])[:, 0]
+
+    def cross(self, x: Array) -> Array:
+        return self._whiten(kernels.matrix(self._fit.kernel, self._fit._points, x))
+
+    def _whiten(self, columns: Array) -> Array:
+        weights = self._fit._counted * lax.rsqrt(self._fit.noise_variance)
+        scaled = columns * weights[:, None]
+        return lax.linalg.triangular_solve(self._factor, scaled, left_side=True, lower=True)
+
+
+@in_float64
+def _predict(fit: Regression, x: Array) -> tuple[Array, Array]:
+    solved = _Solved(fit)
+    cross = solved.cross(x)
+    variance = kernels.diagonal(fit.kernel, x) - (cross**2).sum(0)
+    return fit.mean + solved.residuals @ cross, jnp.maximum(variance, 0)
+
+
+@in_float64
+def _covariance(fit: Regression, x: Array) -> Array:
+    cross = _Solved(fit).cross(x)
+    return kernels.matrix(fit.kernel, x, x) - cross.T @ cross
+
+
+@in_float64
+def _log_evidence(fit: Regression) -> Array:
+    solved = _Solved(fit)
+    constants = fit._counted * (HALF_LOG_2PI + jnp.log(fit.noise_variance) / 2)
+    return -solved.gain - constants.sum() - (solved.residuals**2).sum() / 2

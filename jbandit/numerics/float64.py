@@ -1,0 +1,105 @@
+"""Computing in float64 inside a float32 program, without touching the user's setting."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, ParamSpec, Self, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jbandit._checks import is_traced
+from jbandit._pytree import Skeleton, split
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Exact(NamedTuple):
+    """A float64 array as a sum of three in the working precision, which survives `jax.jit`."""
+
+    value: Array
+    residuals: tuple[Array, ...]
+
+    @classmethod
+    def of(cls, array: Any) -> Self:
+        if is_traced(array) or jax.enable_x64.value:
+            return cls(jnp.asarray(array), ())
+        parts = []
+        for _ in range(3):
+            parts.append(np.asarray(array, np.float32))
+            array = np.asarray(array, np.float64) - parts[-1]
+        return cls(jnp.asarray(parts[0]), tuple(map(jnp.asarray, parts[1:])))
+
+
+def in_float64(function: Callable[P, T]) -> Callable[P, T]:
+    """Compile `function` to work in float64, and round its results to the working precision.
+
+    Float arguments are widened first, and NumPy's float64 arrays and `Exact` ones lose nothing.
+    It works under jit, vmap and reverse-mode differentiation. Integers are made int32 throughout,
+    as JAX lowers some operations only after the setting has been restored.
+    """
+
+    def wide(skeleton: Skeleton, dtype: np.dtype, *arrays: Any) -> Any:
+        filled = skeleton.fill([_cast(array, np.float64) for array in arrays])
+        args, kwargs = jax.tree.map(_summed, filled, is_leaf=lambda x: isinstance(x, Exact))
+        return jax.tree.map(lambda x: _cast(x, dtype), function(*args, **kwargs))
+
+    wide.__name__ = function.__name__
+    compiled = jax.jit(wide, static_argnums=(0, 1))
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        skeleton, arrays = split((args, kwargs))
+        if not any(isinstance(array, jax.core.Tracer) for array in arrays):
+            dtype = np.float64 if jax.enable_x64.value else np.float32
+            with jax.core.eval_context(), jax.enable_x64(True):
+                return compiled(skeleton, dtype, *arrays)
+        if jax.enable_x64.value:
+            return compiled(skeleton, np.float64, *arrays)
+        skeleton, arrays = split(jax.tree.map(_kept_exact, (args, kwargs)))
+        return _shielded(functools.partial(compiled, skeleton, np.float32))(*arrays)
+
+    return call
+
+
+def _shielded(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Batching and differentiation trace again later, so they must turn float64 on again too."""
+
+    @jax.custom_batching.custom_vmap
+    def batchable(*arrays: Any) -> Any:
+        with jax.enable_x64(True):
+            return function(*arrays)
+
+    @batchable.def_vmap
+    def _(_: int, batched: list[Any], *arrays: Any) -> tuple[Any, Any]:
+        axes = jax.tree.map(lambda flag: 0 if flag else None, tuple(batched))
+        results = _shielded(jax.vmap(function, axes))(*arrays)
+        return results, jax.tree.map(lambda _: True, results)
+
+    def pull_back(arrays: Any, cotangents: Any) -> Any:
+        return jax.vjp(function, *arrays)[1](cotangents)
+
+    @jax.custom_vjp
+    def shielded(*arrays: Any) -> Any:
+        return batchable(*arrays)
+
+    shielded.defvjp(
+        lambda *arrays: (shielded(*arrays), arrays),
+        lambda arrays, cotangents: _shielded(pull_back)(arrays, cotangents),
+    )
+    return shielded
+
+
+def _cast(array: Any, dtype: Any) -> Array:
+    array = jnp.asarray(array)
+    return array.astype(dtype) if jnp.issubdtype(array.dtype, jnp.floating) else array
+
+
+def _summed(leaf: Any) -> Any:
+    return sum(leaf.residuals, leaf.value) if isinstance(leaf, Exact) else leaf
+
+
+def _kept_exact(leaf: Any) -> Any:
+    return Exact.of(leaf) if isinstance(leaf, np.ndarray) and leaf.dtype == np.float64 else leaf

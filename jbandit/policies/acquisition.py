@@ -1,0 +1,210 @@
+"""The acquisition rules of Bayesian optimisation, for any posterior with a `mean` and a `std`.
+
+In the formulas t counts the step being chosen, from 1, and there are |D| arms.
+"""
+
+import abc
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+from numpy.typing import ArrayLike
+
+from jbandit import _checks
+from jbandit._checks import NON_NEGATIVE, OPEN_UNIT, POSITIVE
+from jbandit._pytree import replace
+from jbandit.gp import FiniteGP
+from jbandit.numerics import random
+from jbandit.numerics.lanes import once
+from jbandit.numerics.special import log_improvement
+from jbandit.policies.index import BayesianPolicy, IndexState
+from jbandit.posteriors import Posterior
+from jbandit.problem import Problem
+
+
+def srinivas_beta(t: Any, n_arms: int, delta: Any) -> Array:
+    """2 log(|D| t**2 pi**2 / (6 delta)). The index uses its square root."""
+    return 2 * (math.log(n_arms * math.pi**2 / 6) + 2 * jnp.log(t) - jnp.log(delta))
+
+
+class Acquisition(BayesianPolicy):
+    prior: Posterior
+
+    def __check_init__(self) -> None:
+        if not (hasattr(type(self.prior), "std") or "std" in vars(self.prior)):
+            raise ValueError(f"{type(self).__name__} needs a prior with a std, such as a FiniteGP")
+
+
+class ConfidenceBound(Acquisition):
+    """mean + width std, where the band of that width is meant to hold the truth at every step."""
+
+    @abc.abstractmethod
+    def width(self, state: IndexState) -> Array: ...
+
+    def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
+        return state.posterior.mean + once(self.width(state)) * state.posterior.std
+
+
+class GPUCB(ConfidenceBound):
+    """mean + sqrt(beta_scale beta_t) std (Srinivas et al., 2010).
+
+    Args:
+        prior: The model, usually a `FiniteGP`.
+        delta: The probability with which the default schedule's band may fail.
+        beta_scale: A factor on beta_t, not on its root. Srinivas et al.'s experiments use 1/5,
+            which voids their theorem.
+        beta: A constant, or a JAX function of t. By default 2 log(|D| t**2 pi**2 / (6 delta)).
+    """
+
+    delta: Array
+    beta_scale: Array
+    beta: Any
+
+    def __init__(
+        self,
+        prior: Posterior,
+        delta: ArrayLike = 0.1,
+        beta_scale: ArrayLike = 1.0,
+        *,
+        beta: ArrayLike | Callable[[Array], Array] | None = None,
+    ) -> None:
+        self.prior, self.delta = prior, _checks.scalar("delta", delta, OPEN_UNIT)
+        self.beta_scale = _checks.scalar("beta_scale", beta_scale, NON_NEGATIVE)
+        is_number = not (beta is None or callable(beta))
+        self.beta = _checks.scalar("beta", beta, NON_NEGATIVE) if is_number else beta
+
+    def beta_at(self, t: Any) -> Array:
+        """beta_t, with its scale."""
+        if self.beta is None:
+            return self.beta_scale * srinivas_beta(t, self.prior.shape[0], self.delta)
+        return self.beta_scale * (self.beta(t) if callable(self.beta) else self.beta)
+
+    def width(self, state: IndexState) -> Array:
+        return jnp.sqrt(self.beta_at(state.t + 1.0))
+
+
+class IGPUCB(ConfidenceBound):
+    """mean + (B + R sqrt(2 (gamma + 1 + log(1/delta)))) std (Chowdhury and Gopalan, 2017).
+
+    It is for functions of bounded RKHS norm. Its posterior takes 1 + 2/horizon for the noise
+    variance, so it must know the horizon.
+
+    Args:
+        prior: Gives the kernel and the points, and R as the root of its noise variance.
+        norm_bound: B, a bound on the RKHS norm of the function less the prior mean.
+        delta: The probability with which the band may fail.
+        gamma: Bounds on gamma_1, gamma_2 and so on to the horizon. By default the information gain
+            so far, which is what their proof bounds by gamma, and is never larger.
+    """
+
+    prior: FiniteGP
+    norm_bound: Array
+    delta: Array
+    gamma: Array | None
+
+    def __init__(
+        self,
+        prior: FiniteGP,
+        norm_bound: ArrayLike,
+        delta: ArrayLike = 0.1,
+        *,
+        gamma: ArrayLike | None = None,
+    ) -> None:
+        if not isinstance(prior, FiniteGP):
+            raise ValueError(f"prior must be a jb.gp.FiniteGP, but is {type(prior).__name__}")
+        self.prior, self.delta = prior, _checks.scalar("delta", delta, OPEN_UNIT)
+        self.norm_bound = _checks.scalar("norm_bound", norm_bound, POSITIVE)
+        self.gamma = (
+            None if gamma is None else jnp.asarray(_checks.floats("gamma", gamma, NON_NEGATIVE))
+        )
+
+    @staticmethod
+    def regulariser(horizon: int) -> float:
+        return 1 + 2 / horizon
+
+    def init(self, problem: Problem) -> IndexState:
+        if problem.horizon is None:
+            raise ValueError("IGPUCB needs a problem with a horizon")
+        if self.gamma is not None and (self.gamma.ndim != 1 or len(self.gamma) < problem.horizon):
+            raise ValueError(
+                f"gamma has shape {self.gamma.shape}, but the horizon is {problem.horizon}"
+            )
+        noise = jnp.full_like(self.prior.noise_variance, self.regulariser(problem.horizon))
+        regularised = replace(self, prior=replace(self.prior, noise_variance=noise))
+        return BayesianPolicy.init(regularised, problem)
+
+    def width_at(self, gain: Any) -> Array:
+        radius = 2 * self.prior.noise_variance * (gain + 1 - jnp.log(self.delta))
+        return self.norm_bound + jnp.sqrt(radius)
+
+    def width(self, state: IndexState) -> Array:
+        if self.gamma is None:
+            return self.width_at(state.posterior.information_gain)
+        return self.width_at(jnp.where(state.t > 0, self.gamma[state.t - 1], 0))
+
+
+class IRGPUCB(Acquisition):
+    """mean + sqrt(z) std, with z = 2 log(|D|/2) + an exponential draw of mean 2 at each step."""
+
+    def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
+        mean, std = state.posterior.mean, state.posterior.std
+        z = 2 * math.log(max(len(mean), 2) / 2) - 2 * jnp.log(random.uniform(key, (), mean.dtype))
+        return mean + once(jnp.sqrt(z)) * std
+
+
+class PIMS(Acquisition):
+    """The probability of improving on the maximum of one posterior draw."""
+
+    def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
+        return _standardised(state, once(state.posterior.sample_mean(key).max()))[0]
+
+
+class ExpectedImprovement(Acquisition):
+    """The log of the expected improvement on the best posterior mean among the arms tried.
+
+    Args:
+        prior: The model.
+        margin: Only improvement beyond this much counts.
+    """
+
+    margin: Array
+
+    def __init__(self, prior: Posterior, margin: ArrayLike = 0.0) -> None:
+        self.prior, self.margin = prior, _checks.scalar("margin", margin)
+
+    def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
+        z, std = _standardised(state, _incumbent(state) + self.margin)
+        return jnp.log(std) + log_improvement(z)
+
+
+class ProbabilityOfImprovement(Acquisition):
+    """The probability of that improvement, scored by its normal quantile, which cannot underflow."""
+
+    margin: Array
+
+    def __init__(self, prior: Posterior, margin: ArrayLike = 0.0) -> None:
+        self.prior, self.margin = prior, _checks.scalar("margin", margin)
+
+    def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
+        return _standardised(state, _incumbent(state) + self.margin)[0]
+
+
+class MaxVariance(Acquisition):
+    """The most uncertain arm: pure exploration, and the greedy design."""
+
+    def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
+        return state.posterior.std
+
+
+def _incumbent(state: IndexState) -> Array:
+    candidates = (state.rewards.count > 0) | (state.t == 0)
+    return once(jnp.where(candidates, state.posterior.mean, -jnp.inf).max())
+
+
+def _standardised(state: IndexState, threshold: Array) -> tuple[Array, Array]:
+    """How many deviations each mean lies above `threshold`, and those deviations, kept above 0."""
+    excess, std = state.posterior.mean - threshold, state.posterior.std
+    std = jnp.maximum(std, 1e-15 * jnp.abs(excess) + jnp.finfo(std.dtype).tiny)
+    return excess / std, std
