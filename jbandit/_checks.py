@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 import psutil
 from jax import Array
+from jax.core import Tracer
 
 MAX_COUNT = 2**31 - 1  # Steps and pulls are counted in int32.
-USE_FLOAT64 = "or turn on float64 with JAX_ENABLE_X64=1"
+USE_FLOAT64 = "or work in float64, which JAX_ENABLE_X64=1 turns on"
 
 
 class Domain(NamedTuple):
@@ -30,7 +31,7 @@ PROBABILITY = Domain("between 0 and 1", lambda x: (x >= 0) & (x <= 1))
 
 
 def is_traced(*trees: Any) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+    return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(trees))
 
 
 def require(name: str, values: np.ndarray, valid: np.ndarray, description: str) -> None:
@@ -46,7 +47,8 @@ def float_dtype(*values: Any) -> np.dtype:
     dtypes = [
         value.dtype
         for value in values
-        if jnp.issubdtype(getattr(value, "dtype", int), jnp.floating)
+        if isinstance(getattr(value, "dtype", None), np.dtype)
+        and jnp.issubdtype(value.dtype, jnp.floating)
         and not getattr(value, "weak_type", False)
     ]
     widest = max(dtypes, key=lambda dtype: dtype.itemsize, default=np.float64)
@@ -143,14 +145,26 @@ def indices(name: str, value: Any, n: int) -> Any:
 
 
 def pull(action: Any, reward: Any, n_arms: int, dtype: Any) -> tuple[Any, Any]:
-    """One arm and its reward."""
+    """One arm and its reward. A traced arm that is out of range makes the reward NaN."""
     if not is_traced(action):
         action = np.int32(whole("action", action, 0, n_arms - 1))
     reward = floats("reward", reward, dtype=dtype)
     if action.shape or reward.shape:
         shapes = f"{action.shape} and {reward.shape}"
         raise ValueError(f"action and reward must be scalars, but have shapes {shapes}")
+    if not jnp.issubdtype(action.dtype, jnp.integer):
+        raise ValueError(f"action must be an integer, but is {action.dtype}")
+    if is_traced(action):
+        valid = (action >= 0) & (action < n_arms)
+        action, reward = jnp.where(valid, action, 0), jnp.where(valid, reward, jnp.nan)
     return action.astype(np.int32), reward
+
+
+def key(value: Any) -> Array:
+    dtype = getattr(value, "dtype", float)
+    if not (jnp.issubdtype(dtype, jax.dtypes.prng_key) or dtype == np.uint32):
+        raise ValueError(f"key must come from jax.random.key(seed), but is {value!r}")
+    return value
 
 
 def shape(value: Any) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ import numpy as np
 from jbandit._checks import USE_FLOAT64
 
 _MARGIN = 32  # A difference that matters must span this many representable numbers.
+ENOUGH_FOR_A_SPREAD = 4  # Fewer rewards may be close by chance.
 _SUBTRACT = "subtract a constant from all rewards"
 
 
@@ -15,17 +16,19 @@ def _refuse(cause: str, dtype: Any, remedy: str) -> None:
     raise ValueError(f"{dtype} cannot hold {cause}; {remedy}{other_remedy}")
 
 
-def require_distinct(name: str, values: np.ndarray, dtype: Any) -> None:
-    """Refuse float64 values whose differences would not survive rounding."""
-    if values.size:
-        spread, size = np.ptp(values), np.abs(values).max()
-        only_float64_noise = spread < 1e-14 * size
-        if (
-            not only_float64_noise
-            and _MARGIN * np.abs(values - values.astype(dtype)).max() > spread
-        ):
-            cause = f"{name} near {size:g} that differ by at most {spread:g}"
-            _refuse(cause, dtype, _SUBTRACT)
+def require_held(name: str, values: Any, spreads: np.ndarray, dtype: Any) -> None:
+    """Refuse float64 values that rounding would move visibly, beside the spread of the rewards.
+
+    A spread of 0 is either a constant arm or differences that rounding has already erased. It is
+    taken for the latter where a large value has more digits than `dtype` holds.
+    """
+    values, spreads = np.broadcast_arrays(values, spreads)
+    moved = _MARGIN * np.abs(values - values.astype(dtype)) > spreads
+    values, spreads = values[moved], spreads[moved]
+    loses_digits = ~np.isclose(values.astype(dtype).astype(str).astype(float), values, 1e-14, 0)
+    lost = (spreads > 1e-14 * np.abs(values)) | (loses_digits & (np.abs(values) > 1e3))
+    if lost.any():
+        _refuse(f"the differences in {name} near {values[lost][0]:.10g}", dtype, _SUBTRACT)
 
 
 def require_arms_resolved(means: np.ndarray, stds: np.ndarray, horizon: int, dtype: Any) -> None:
@@ -64,11 +67,10 @@ def require_noise_resolved(
 
 
 def require_live_reward(reward: np.ndarray, seen: Any) -> None:
-    """Refuse a reward that rounding changes visibly, once the earlier ones all crowd around it."""
-    dtype = seen.mean.dtype
-    if abs(reward - reward.astype(dtype)) > 0.01:
+    """Refuse a reward that rounding changes, once the earlier ones all crowd around it."""
+    rounded = reward.astype(seen.mean.dtype)
+    if rounded != reward:
         count, mean, squares = (np.asarray(x) for x in (seen.count, seen.mean, seen.sum_squares))
-        if count.sum() >= 4:
-            distances = (np.abs(mean - reward) + np.sqrt(squares / np.maximum(count, 1)))[count > 0]
-            if distances.max() < _MARGIN * np.spacing(np.abs(reward).astype(dtype)):
-                _refuse(f"the differences between rewards near {reward:.10g}", dtype, _SUBTRACT)
+        if count.sum() >= ENOUGH_FOR_A_SPREAD:
+            distances = np.abs(mean - rounded) + np.sqrt(squares / np.maximum(count, 1))
+            require_held("rewards", reward, distances[count > 0].max(), rounded.dtype)

@@ -4,11 +4,18 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn, ParamSpec, TypeVar
 
+import equinox as eqx
 import jax
 import numpy as np
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+
+class Module(eqx.Module):
+    """An Equinox module with ordinary bound methods, which `jax.jit(policy.update)` can hash."""
+
+    __getattribute__ = object.__getattribute__
 
 
 class Skeleton(NamedTuple):

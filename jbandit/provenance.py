@@ -13,6 +13,8 @@ import jaxlib
 import numpy as np
 
 import jbandit
+from jbandit.envs import FixedArms
+from jbandit.numerics.float64 import Exact
 
 _LISTED_VALUES = 10_000  # a larger array is identified by its digest
 
@@ -30,6 +32,17 @@ def provenance(policies: Mapping[str, Any], env: Any, horizon: int, seed: int) -
     }
 
 
+def require_same(attrs: Mapping[str, Any], policies: Mapping[str, Any], env: Any) -> None:
+    """Refuse policies or an environment other than those that a study was run with."""
+    now = provenance(policies, env, 0, 0)
+    saved = json.loads(attrs["policies"])
+    for name, policy in json.loads(now["policies"]).items():
+        if saved.get(name) != policy:
+            raise ValueError(f"policy {name!r} is not one that these results were run with")
+    if now["environment"] != attrs["environment"]:
+        raise ValueError("env is not the one that these results were run with")
+
+
 @functools.cache
 def _versions() -> str:
     libraries = {module.__name__: module.__version__ for module in (jbandit, jax, jaxlib, np)}
@@ -39,7 +52,13 @@ def _versions() -> str:
 def _describe(value: Any) -> Any:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        if isinstance(value, FixedArms):  # as given, and not in two rounded parts
+            fields["means"] = np.char.mod("%.13g", value.exact_means()).astype(float)
+            del fields["residuals"]
+        fields = {name.lstrip("_"): field for name, field in fields.items() if field is not None}
         return {"type": type(value).__qualname__, **_describe(fields)}
+    if isinstance(value, Exact):
+        return _describe(value.on_host())
     if isinstance(value, Mapping):
         return {str(key): _describe(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -14,6 +14,7 @@ from jbandit.engine.tally import Reading
 from jbandit.envs.base import Labels
 from jbandit.problem import Problem
 
+_TOO_EARLY = "if it needs more data, as an improper posterior does, give later checkpoints"
 _OVER_TIME = ("policy", "run", "t")
 _RESERVED = {*_OVER_TIME, "arm", "pulls", "gaps", *Reading._fields} - {"recorded", "fault"}
 
@@ -69,7 +70,7 @@ class Results:
             values = values[: last - first]
             if np.isnan(values).any():
                 stop, run = np.argwhere(np.isnan(values))[0][:2]
-                self._fail(policy, batch, stop, run, f"{name!r} is NaN")
+                self._fail(policy, batch, stop, run, f"{name!r} is NaN; {_TOO_EARLY}")
             self._arrays[name][policy, runs, first:last] = values.swapaxes(0, 1)
 
         if batch.stops[-1] == self._problem.horizon:

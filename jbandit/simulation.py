@@ -39,7 +39,7 @@ def simulate(key: Array, policy: Policy, env: Environment, horizon: int) -> Trac
     """
     loop.require_parts(policy, env)
     horizon = _checks.whole("horizon", horizon)
-    problem = env.problem(horizon)
+    problem = loop.problem_of(env, horizon)
     remedy = "use run, which keeps checkpoints only"
     _checks.require_memory(32 * horizon, f"a trace of horizon {problem.horizon:,}", remedy)
     if not _checks.is_traced(env):

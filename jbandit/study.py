@@ -52,12 +52,12 @@ def run(
         `cumulative_regret`, `simple_regret`, `recommendation_regret` and each recorded variable
         over (policy, run, t); `pulls` over (policy, run, arm); and `gaps` over (run, arm).
     """
-    named = _named(policies, env)
+    named = named_policies(policies, env)
     horizon, runs = _checks.whole("horizon", horizon), _checks.whole("runs", runs)
     seed = _checks.whole("seed", seed, 0, 2**32 - 1)
     times = _default_times(horizon) if checkpoints is None else _given_times(checkpoints, horizon)
     measurements = _measurements(record)
-    problem = env.problem(horizon)
+    problem = loop.problem_of(env, horizon)
     env.require_precision(horizon)
     *ready, ready_env = prepared([*named.values(), env], horizon)
 
@@ -85,7 +85,7 @@ def run(
     return results.dataset(env.arm_labels(), provenance(named, env, horizon, seed))
 
 
-def _named(policies: Any, env: Any) -> dict[str, Policy]:
+def named_policies(policies: Any, env: Any) -> dict[str, Policy]:
     if not isinstance(policies, Mapping):
         if isinstance(policies, list | tuple):
             raise ValueError("policies must be one policy or a dict of them by name, not a list")

@@ -52,6 +52,30 @@ def summarize(
     return pd.DataFrame(columns, pd.Index(names, name="policy"))
 
 
+def regret_exponent(
+    ds: xr.Dataset, *, start: int | None = None, level: float = 0.95
+) -> pd.DataFrame:
+    """The slope of log mean cumulative regret against log t. Below 1, regret is sublinear.
+
+    Args:
+        ds: Results of `run`.
+        start: The first step to fit; by default a tenth of the last checkpoint.
+        level: The confidence of the interval from `low` to `high`, which covers the chance in the
+            runs and not the choice of `start`.
+    """
+    regret = over_time(ds, "cumulative_regret")
+    regret = regret.sel(t=slice(regret.t[-1].item() // 10 if start is None else start, None))
+    runs, log_t = regret.to_numpy(), np.log(regret.t.to_numpy())
+    means = runs.mean(1, keepdims=True)
+    if len(log_t) < 2 or not means.all():
+        raise ValueError("start must leave two or more checkpoints, with some regret at each")
+    weights = np.linalg.pinv(np.vander(log_t, 2))[0]
+    exponent = np.log(means[:, 0]) @ weights
+    margin = half_width(runs / means @ weights, level)  # by the delta method
+    columns = {"exponent": exponent, "low": exponent - margin, "high": exponent + margin}
+    return pd.DataFrame(columns, regret.policy.to_index())
+
+
 def with_policy_axis(ds: xr.Dataset) -> xr.Dataset:
     """`ds`, with the axis back that `ds.sel(policy=name)` takes away."""
     if not isinstance(ds, xr.Dataset) or "pulls" not in ds or "run" not in ds.dims:
@@ -64,6 +88,8 @@ def with_policy_axis(ds: xr.Dataset) -> xr.Dataset:
 def over_time(ds: xr.Dataset, metric: str) -> xr.DataArray:
     """A variable with the axes (policy, run, t)."""
     ds = with_policy_axis(ds)
+    if metric in ds and "t" in ds.coords and "t" not in ds.dims:
+        ds = ds[[metric]].expand_dims("t")
     fitting = [name for name in ds.data_vars if set(ds[name].dims) == {"policy", "run", "t"}]
     if metric not in fitting:
         raise ValueError(f"metric must be over (policy, run, t), like {fitting}, but is {metric!r}")

@@ -13,6 +13,7 @@ import pandas as pd
 from jbandit import _checks
 
 _NO_NUMBER = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL")
+_TRUTH_VALUES = {"TRUE": "1", "True": "1", "true": "1", "FALSE": "0", "False": "0", "false": "0"}
 _SEPARATORS = "\t;,|"
 
 
@@ -43,18 +44,25 @@ def read(
             **options,
         )
 
+    def probe(sep: str) -> tuple[int, int]:
+        """How many columns hold data, and how many there are."""
+        top = parse(sep=sep, nrows=20, on_bad_lines="skip")
+        return top.iloc[1:].ne("").any().sum(), top.shape[1]
+
     try:
-        widths = {sep: parse(sep=sep, nrows=1).shape[1] for sep in separator or _SEPARATORS}
-        sep = max(widths, key=widths.__getitem__)
-        if widths[sep] == 1:
+        shapes = {sep: probe(sep) for sep in _candidates(separator)}
+        sep = max(shapes, key=shapes.__getitem__)
+        width = shapes[sep][1]
+        if width == 1:
             raise ValueError(
                 f"the first row of {path} has only one cell; {_SKIP_TITLE}, "
                 "or name what separates the cells with separator=... (--separator)"
             )
-        cells = parse(sep=sep, names=range(widths[sep]), skip_blank_lines=False)
+        cells = parse(sep=sep, names=range(width), skip_blank_lines=False)
     except UnicodeError:
         raise ValueError(
-            f"{path} is not {encoding} text; save it as CSV in UTF-8, or name its encoding, as in "
+            f"{path} is not {encoding} text; save it, or the workbook, as CSV in UTF-8, "
+            "or name its encoding, as in "
             f"{_option('encoding', 'cp1252')}, 'cp932' or 'utf-16'"
         ) from None
     except LookupError:
@@ -73,7 +81,19 @@ def read(
     cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
     if len(cells) < 2:
         raise ValueError(f"{path} has no rows below its header")
-    return cells.iloc[1:].set_axis(cells.iloc[0].tolist(), axis=1)
+    table = cells.iloc[1:].set_axis(cells.iloc[0].tolist(), axis=1)
+    table.attrs["separator"] = sep
+    return table
+
+
+def _candidates(separator: str | None) -> str:
+    if separator is None:
+        return _SEPARATORS
+    if separator in ("tab", "\\t"):
+        return "\t"
+    if len(separator) != 1:
+        raise ValueError(f"separator must be one character or 'tab', but is {separator!r}")
+    return separator
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,13 +101,13 @@ class Table:
     """A DataFrame whose numbers may still be text, and how they are spelled."""
 
     frame: pd.DataFrame
-    decimal: str = "."
+    decimal: str | None = None
     thousands: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.frame, pd.DataFrame):
             raise ValueError(f"table must be a pandas DataFrame, not {type(self.frame).__name__}")
-        if self.decimal not in (".", ",") or self.decimal == self.thousands:
+        if self.decimal not in (None, ".", ",") or (self.decimal or ".") == self.thousands:
             marks = f"decimal is {self.decimal!r} and thousands is {self.thousands!r}"
             raise ValueError(f"decimal must be '.' or ',' and differ from thousands, but {marks}")
 
@@ -111,24 +131,37 @@ class Table:
         if column.dtype.kind in "biuf":
             values = column.to_numpy(np.float64, na_value=np.nan)
         else:
+            self._require_plain_points(column)
             parsed = pd.to_numeric(self._plain(column.astype(str)), errors="coerce")
             values = parsed.to_numpy(np.float64, na_value=np.nan)
         unreadable = ~np.isfinite(values) & ~_is_empty(column, _NO_NUMBER)
         if unreadable.any():
             cell = str(column[unreadable].iloc[0])
-            if re.fullmatch(r"[-+]?[\d.,' ]*\d([eE][-+]?\d+)?", cell):
-                other_decimal = _option("decimal", "," if self.decimal == "." else ".")
+            if re.fullmatch(r"[-+]?[\d.,'\s]*\d([eE][-+]?\d+)?", cell):
+                other_decimal = _option("decimal", "." if self.decimal == "," else ",")
                 hint = f"; name its marks, as in {other_decimal} or thousands=... (--thousands)"
             place = _place(column, unreadable)
             raise ValueError(f"{place} holds {cell!r}, which is not a finite number{hint}")
         return values
 
+    def _require_plain_points(self, column: pd.Series) -> None:
+        """Semicolons come with decimal commas, where 1.200 beside 950 means twelve hundred."""
+        if self.decimal is None and self.frame.attrs.get("separator") == ";":
+            dotted = column.str.contains(".", regex=False).to_numpy(bool)
+            in_groups = column[dotted].str.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}").all()
+            if dotted.any() and in_groups and column.str.fullmatch(r"-?\d{1,3}").any():
+                raise ValueError(
+                    f"{_place(column, dotted)} holds {column[dotted].iloc[0]!r}, whose point may "
+                    f"mark thousands; say which with {_option('decimal', '.')}, or with "
+                    f"{_option('decimal', ',')} and {_option('thousands', '.')}"
+                )
+
     def _plain(self, text: pd.Series) -> pd.Series:
-        text = text.str.replace("\N{MINUS SIGN}", "-")
+        text = text.str.replace("\N{MINUS SIGN}", "-").replace(_TRUTH_VALUES)
         if self.thousands:
-            text = text.str.replace(
-                rf"(?<=\d){re.escape(self.thousands)}(?=\d{{3}}\b)", "", regex=True
-            )
+            mark = "[ \xa0\u202f]" if self.thousands == " " else re.escape(self.thousands)
+            grouped = text.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(?:{mark}\d{{3}})+(?:[.,]\d*)?")
+            text = text.mask(grouped, text.str.replace(mark + r"(?=\d{3})", "", regex=True))
         # Swapped, so that a point is refused where the decimal mark is a comma.
         return text.str.translate(str.maketrans(",.", ".,")) if self.decimal == "," else text
 
@@ -149,6 +182,9 @@ def rewards_by_arm(
         found = _from_columns(table, columns, skip_empty)
     else:
         found = _from_rows(table, arm, reward, skip_empty)
+    for label in map(str, found):
+        if "\n" in label and table.frame.attrs.get("separator", "\0") in label:
+            raise ValueError(f"the label {label[:60]!r} has swallowed other rows; close its quote")
     return {label: values[~np.isnan(values)] for label, values in found.items()}
 
 
@@ -162,10 +198,8 @@ def _from_rows(
     if (orphans := unlabelled & ~np.isnan(values)).any():
         raise ValueError(f"{_place(labels, orphans)} is empty, so its reward has no arm")
     _require_filled(rewards, np.isnan(values) & ~unlabelled, skip_empty)
+    _require_no_total(table, values)
     labels, values = labels[~unlabelled], values[~unlabelled]
-    ends_in_total = len(values) > 2 and "total" in _folded(labels.iloc[-1])
-    if ends_in_total and np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-3):
-        raise ValueError(f"row {labels.index[-1]} is a total of the rows above it; delete it")
     groups = pd.Series(values).groupby(labels.to_numpy(object), sort=False)
     return {label: group.to_numpy() for label, group in groups}
 
@@ -178,16 +212,26 @@ def _from_columns(
         names = list(table.frame.columns)
         if "" in names:
             raise ValueError(f"a column has no name; {choose}, or, {_SKIP_TITLE}")
+        if all(isinstance(x, str) and re.fullmatch(r"-?\d+\.\d+", x) for x in names):
+            raise ValueError(f"the header holds numbers; add one that names the arms, or {choose}")
     hint = (
         "; if each row is an observation, name the columns with arm=... and reward=... "
-        f"(--arm, --reward), or else {choose}"
+        f"(--arm, --reward), or else {choose}; {_SKIP_TITLE}"
     )
     found = {}
     for column in (table.column("columns", name) for name in names):
         found[column.name] = values = table.numbers(column, hint)
+        _require_no_total(table, values)
         more_below = np.cumsum(~np.isnan(values[::-1]))[::-1] > 0
         _require_filled(column, np.isnan(values) & more_below, skip_empty)
     return found
+
+
+def _require_no_total(table: Table, values: np.ndarray) -> None:
+    if len(values) > 2 and np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-3):
+        words = (_folded(cell).rstrip(":") for cell in table.frame.iloc[-1])
+        if any(word in ("total", "totals", "grand total", "sum") for word in words):
+            raise ValueError(f"row {table.frame.index[-1]} is a total of those above; delete it")
 
 
 def _require_filled(column: pd.Series, holes: np.ndarray, skip_empty: bool) -> None:

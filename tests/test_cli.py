@@ -31,6 +31,13 @@ def test_a_csv(tmp_path, capsys):
     assert "$5 off $20" in capsys.readouterr().out
 
 
+def test_the_gp_command_names_an_unmet_premise(tmp_path, capsys):
+    main(["gp", "--points", "20", "--horizon", "50", "--runs", "4", "--true-kernel", "matern12"])
+    assert capsys.readouterr().out.count("none: the model has the wrong kernel") == 5
+    assert jb.load("results/gp-1/results.nc").information_gain.min() > 0
+    assert imread(tmp_path / "results/gp-1/regret.png").std() > 0.05
+
+
 def test_results_are_never_overwritten_unasked():
     main(SMALL)
     main([*SMALL, "--seed", "1"])

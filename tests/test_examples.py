@@ -11,6 +11,11 @@ SMALL = {
     "posterior_narrowing": "",
     "honda_takemura": "--runs 16 --horizon 1000",
     "health_insurance": "--runs 2 --horizon 100",
+    "srinivas": "--runs 2 --horizon 20 --points 10",
+    "gamma_growth": "--horizon 10 --points 10",
+    "smoothness": "--runs 2 --horizon 50 --points 8",
+    "needle": "--runs 2 --horizon 10 --points 101",
+    "proof_chain": "--runs 2 --horizon 10 --points 10",
 }
 EXPERIMENTS = sorted({path.stem for path in ROOT.glob("experiments/*.py")} - {"common"})
 PAGES = [

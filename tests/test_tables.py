@@ -58,6 +58,7 @@ def test_files_as_spreadsheets_save_them(read, text):
         (LONG + "\n01,\n", "row 8 of column 'revenue' is empty.*skip_empty", {"skip_empty": True}),
         (LONG.encode("cp932"), "not utf-8.*encoding", {"encoding": "cp932"}),
         (LONG.encode("utf-16"), "not utf-8.*encoding", {"encoding": "utf-16"}),
+        (EUROPEAN.replace("1234", "1\u202f234"), "decimal", {"decimal": ",", "thousands": " "}),
         (LONG.replace(",", ":"), "separator", {"separator": ":"}),
         (LONG.replace(",", " "), "separator", {"separator": " "}),
     ],
@@ -85,6 +86,12 @@ def test_an_unclear_file_is_refused_with_the_option_that_mends_it(read, text, me
         (LONG + "Total,1241.5\n", {}, "row 7 is a total"),
         ("variant,revenue,revenue\na,1,2\n", {}, "2 columns are named"),
         ("variant,revenue\na,\nb,1\n", {"skip_empty": True}, "'a'.*one or more"),
+        ("variant;revenue\na;0,125\n", {"thousands": ","}, "holds '0,125'"),
+        ("variant;revenue\na;1.200\na;950\n", {}, "'1.200', whose point may mark thousands"),
+        ('variant,revenue\n"a,1\nb,2\n"c,3\n', {}, "close its quote"),
+        ("1.5,2.5\n3,4\n", {"arm": None, "reward": None}, "header holds numbers"),
+        ("n,a\n1,1\n2,3\nTotal,4\n", {"arm": None, "reward": None, "columns": ["a"]}, "a total"),
+        (LONG, {"separator": "comma"}, "one character"),
         ("variant,revenue\n", {}, "no rows"),
         ("", {}, "no rows"),
     ],
@@ -92,6 +99,14 @@ def test_an_unclear_file_is_refused_with_the_option_that_mends_it(read, text, me
 def test_a_bad_file_is_refused(read, text, options, message):
     with pytest.raises(ValueError, match=message):
         read(text, **options)
+
+
+def test_commas_in_a_semicolon_header_and_truth_values(read):
+    assert read("A, old, dear;B\nTRUE;2\nFALSE;3\n", None, None) == {
+        "A, old, dear": [0, 1],
+        "B": [2, 3],
+    }
+    assert read("variant;revenue\na;1.200\na;950\n", decimal=".")["a"] == pytest.approx([1.2, 950])
 
 
 def test_one_column_an_arm(read):
@@ -115,3 +130,4 @@ def test_data_frames_keep_their_labels():
     assert contents(Empirical.from_dataframe(wide)) == {"a": [1, 2], "b": [3]}
     with pytest.raises(ValueError, match="row 1 of column 'b' is empty or NaN"):
         Empirical.from_dataframe(wide, "a", "b")
+    assert Empirical(frame.groupby("price").sold.apply(list)).labels == (5, 20)

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from jbandit.cli import compare
+from jbandit.cli import compare, gp
 
 
 class _Parser(argparse.ArgumentParser):
@@ -23,6 +23,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = _Parser(prog="jbandit", description="Regret studies of Bayesian bandits.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     compare.add_command(commands)
+    gp.add_command(commands)
     parser.set_defaults(command=lambda _: parser.print_help())
     arguments = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -2,11 +2,14 @@
 
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jbandit import _checks
+from jbandit._pytree import Module, replace
 from jbandit.envs import Environment
 from jbandit.numerics import random
 from jbandit.numerics.lanes import once
@@ -22,7 +25,8 @@ class Fault:
 
 CAUSES: dict[Any, str] = {
     Fault.ACTION: "a score was NaN, or the action was not an arm",
-    Fault.REWARD: "the environment gave a NaN or infinite reward or regret",
+    Fault.REWARD: "the environment gave a NaN or infinite reward or regret "
+    "(a prior with a tiny nu can draw one that overflows)",
     Fault.STATE: "a NaN appeared in the policy's state",
     Fault.RECOMMENDATION: "the recommendation was not an arm",
 }
@@ -37,12 +41,13 @@ class Streams(NamedTuple):
     reward: random.Words
 
 
-class Run(NamedTuple):
+class Run(Module):
     """Everything that one run carries from step to step."""
 
     streams: Streams
     instance: Any
     state: Any
+    n_arms: int = eqx.field(static=True)
 
 
 class Step(NamedTuple):
@@ -60,25 +65,31 @@ def require_parts(policy: Any, env: Any, name: str = "policy") -> None:
             )
 
 
+def problem_of(env: Environment, horizon: int) -> Problem:
+    """With the horizon, even if the environment leaves it out."""
+    return replace(env.problem(horizon), horizon=horizon)
+
+
 def begin(key: Array, policy: Policy, env: Environment, problem: Problem) -> Run:
     high, low = random.words(key, (len(Streams._fields) + 1,))
     instance_words, *streams = zip(high, low, strict=True)
     instance = env.draw(random.nth_key(instance_words, jnp.int32(0)))
-    return Run(Streams(*streams), *jax.tree.map(strongly_typed, (instance, policy.init(problem))))
+    instance, state = jax.tree.map(strongly_typed, (instance, policy.init(problem)))
+    return Run(Streams(*streams), instance, state, problem.n_arms)
 
 
 def step(policy: Policy, env: Environment, run: Run, t: Array) -> tuple[Run, Step]:
     """Make the pull that follows `t` pulls."""
     policy_key, drift_key, context_key, reward_key = (random.nth_key(x, t) for x in run.streams)
-    instance = env.advance(drift_key, run.instance, t)
+    instance = _like(run.instance, env.advance(drift_key, run.instance, t), "advance", "draw")
     context = env.context(context_key, instance)
-    action, valid = as_arm(env, policy.select(policy_key, run.state, context), "select")
-    reward = once(env.reward(reward_key, instance, action, context))
-    regret = once(env.regret(instance, action, context))
-    state = _like(run.state, policy.update(run.state, action, reward, context))
+    action, valid = as_arm(run, policy.select(policy_key, run.state, context), "select")
+    reward = _number(env.reward(reward_key, instance, action, context), "reward")
+    regret = _number(env.regret(instance, action, context), "regret")
+    state = _like(run.state, policy.update(run.state, action, reward, context), "update", "init")
     finite = jnp.isfinite(reward) & jnp.isfinite(regret)
     fault = jnp.where(valid, jnp.where(finite, Fault.NONE, Fault.REWARD), Fault.ACTION)
-    return Run(run.streams, instance, state), Step(action, reward, regret, fault)
+    return replace(run, instance=instance, state=state), Step(action, reward, regret, fault)
 
 
 def last_context(env: Environment, run: Run, t: Array) -> Any:
@@ -86,13 +97,13 @@ def last_context(env: Environment, run: Run, t: Array) -> Any:
     return env.context(random.nth_key(run.streams.context, t - 1), run.instance)
 
 
-def as_arm(env: Environment, action: Any, method: str) -> tuple[Array, Array]:
+def as_arm(run: Run, action: Any, method: str) -> tuple[Array, Array]:
     """An arm that is safe to index with, and whether it is the one that was asked for."""
     action = jnp.asarray(action)
     if action.shape or not jnp.issubdtype(action.dtype, jnp.integer):
         kind = f"{action.dtype} of shape {action.shape}"
         raise ValueError(f"the policy's {method} must return one integer, but returns {kind}")
-    valid = (action >= 0) & (action < env.problem().n_arms)
+    valid = (action >= 0) & (action < run.n_arms)
     return jnp.where(valid, action, 0).astype(jnp.int32), valid
 
 
@@ -111,7 +122,15 @@ def strongly_typed(leaf: Any) -> Array:
     return array.astype(array.dtype) if getattr(array, "weak_type", False) else array
 
 
-def _like(old: Any, new: Any) -> Any:
+def _number(value: Any, method: str) -> Array:
+    if jnp.shape(value):
+        raise ValueError(
+            f"the environment's {method} must be a scalar, not shape {jnp.shape(value)}"
+        )
+    return once(jnp.asarray(value, _checks.float_dtype(value)))
+
+
+def _like(old: Any, new: Any, method: str, first_method: str) -> Any:
     """`new` in the precision of `old`, which it must otherwise match."""
 
     def describe(state: Any) -> Any:
@@ -130,6 +149,6 @@ def _like(old: Any, new: Any) -> Any:
         return jax.tree.map(cast, old, new)
     except ValueError:
         raise ValueError(
-            "the policy's update must return a state like the one from init, "
+            f"{method} must return arrays like those from {first_method}, "
             f"but turns {describe(old)} into {describe(new)}"
         ) from None

@@ -1,11 +1,18 @@
 """The work on the host that comes before a study is compiled."""
 
+import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from jbandit._checks import is_traced
+from jbandit._pytree import jit
+from jbandit.engine.tally import Monitor, Record
+from jbandit.policies import Policy
 from jbandit.posteriors import Posterior
+from jbandit.problem import Problem
 
 
 def prepared(parts: Any, horizon: int) -> Any:
@@ -21,3 +28,37 @@ def prepared(parts: Any, horizon: int) -> Any:
 
     with jax.core.eval_context():
         return jax.tree.map(prepare, parts, is_leaf=lambda node: isinstance(node, Posterior))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Measurement:
+    """A user's function, equal to another if it does the same now.
+
+    Caching by identity would give stale values once a variable that it reads had changed, and
+    would compile again for each new lambda.
+    """
+
+    function: Callable[[Any], Any] = dataclasses.field(compare=False)
+    program: str
+
+    def __call__(self, state: Any) -> jax.Array:
+        return jnp.asarray(self.function(state))
+
+
+def fingerprinted(record: Record, policy: Policy, problem: Problem) -> Record:
+    def measurement(name: str, function: Any) -> Any:
+        if isinstance(function, Monitor):
+            return function
+        state = jax.eval_shape(lambda: _init(policy, problem))
+        try:
+            lowered = jax.jit(lambda state: jnp.asarray(function(state))).lower(state)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"record[{name!r}] must map the state to an array: {error}") from error
+        return _Measurement(function, lowered.as_text())
+
+    return tuple((name, measurement(name, function)) for name, function in record)
+
+
+@jit
+def _init(policy: Policy, problem: Problem) -> Any:
+    return policy.init(problem)

@@ -4,12 +4,11 @@ import abc
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jbandit._pytree import jit
+from jbandit._pytree import Module, jit
 from jbandit.engine import loop
 from jbandit.engine.loop import Fault, Run
 from jbandit.envs import Environment
@@ -18,7 +17,7 @@ from jbandit.policies import Policy
 from jbandit.problem import Problem
 
 
-class Monitor(eqx.Module):
+class Monitor(Module):
     """A measurement for `record` that is updated before every pull and may see the instance."""
 
     @abc.abstractmethod
@@ -108,14 +107,17 @@ def step(policy: Policy, env: Environment, record: Record, t: Array, tally: Tall
 @jit
 def read(policy: Policy, env: Environment, record: Record, t: Array, tally: Tally) -> Reading:
     run = tally.run
-    arm, valid = loop.as_arm(env, policy.recommend(run.state), "recommend")
+    arm, valid = loop.as_arm(run, policy.recommend(run.state), "recommend")
     new_nan = (loop.nan_flags(run.state, _CHEAP_TO_SEARCH) & ~tally.initial_nans).any()
     fault = jnp.where(new_nan, Fault.STATE, jnp.where(valid, Fault.NONE, Fault.RECOMMENDATION))
     return Reading(
         tally.cumulative_regret,
         tally.simple_regret,
         recommendation_regret=env.regret(run.instance, arm, loop.last_context(env, run, t)),
-        recorded={name: _measure(name, function, tally) for name, function in record},
+        recorded={
+            name: tally.monitored[name] if isinstance(x, Monitor) else x(run.state)
+            for name, x in record
+        },
         fault=loop.first_fault(tally.fault, fault),
     )
 
@@ -125,12 +127,3 @@ def finish(env: Environment, t: Array, tally: Tally) -> Outcome:
     arms = jnp.arange(len(tally.pulls), dtype=jnp.int32)
     gaps = jax.vmap(lambda arm: env.regret(tally.run.instance, arm, context))(arms)
     return Outcome(tally.pulls, gaps, (loop.nan_flags(tally.run.state) & ~tally.initial_nans).any())
-
-
-def _measure(name: str, function: Callable[[Any], Any] | Monitor, tally: Tally) -> Array:
-    if isinstance(function, Monitor):
-        return tally.monitored[name]
-    try:
-        return jnp.asarray(function(tally.run.state))
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"record[{name!r}] must map the state to an array: {error}") from error

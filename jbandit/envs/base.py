@@ -5,16 +5,16 @@ import collections
 from collections.abc import Iterable
 from typing import Any
 
-import equinox as eqx
 import numpy as np
 from jax import Array
 
+from jbandit._pytree import Module
 from jbandit.problem import Problem
 
 Labels = tuple[str | int | float, ...]
 
 
-class Environment(eqx.Module):
+class Environment(Module):
     """A source of rewards, written for one run as pure functions of a hidden instance.
 
     Each step calls `advance`, `context`, the policy, `reward` and `regret`, in that order. The
@@ -46,7 +46,7 @@ class Environment(eqx.Module):
         """The best mean reward less that of `action`."""
 
     def arm_means(self, instance: Any) -> Array:
-        """Each arm's mean reward. Only measurements that compare a belief with the truth need it."""
+        """Each arm's mean reward. Only a `Monitor` that looks at the truth needs it."""
         raise NotImplementedError(f"{type(self).__name__} needs an arm_means method")
 
     def arm_labels(self) -> Labels | None:

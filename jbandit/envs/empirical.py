@@ -40,12 +40,14 @@ class Empirical(FixedArms):
     ) -> None:
         if hasattr(rewards, "columns"):
             raise ValueError("rewards is a table; use Empirical.from_dataframe")
-        if isinstance(rewards, Mapping) and labels is None:
-            labels = list(rewards)
-        by_arm = rewards.items() if isinstance(rewards, Mapping) else enumerate(rewards)
+        if not np.iterable(rewards):
+            raise ValueError(f"rewards must hold a list for each arm, but is {rewards!r}")
+        by_arm = list(rewards.items() if hasattr(rewards, "items") else enumerate(rewards))
+        if hasattr(rewards, "items") and labels is None:
+            labels = [label for label, _ in by_arm]
         arms = [_observations(f"rewards[{arm!r}]", values) for arm, values in by_arm]
         dtype = _checks.float_dtype()
-        self.means = self._set_arms("rewards", np.array([x.mean() for x in arms]), dtype, labels)
+        self.means = self._set_arms("rewards", np.array([x.mean() for x in arms]), labels)
         self.values = jnp.asarray(_checks.floats("rewards", np.concatenate(arms), dtype=dtype))
         self.stds = jnp.asarray(np.array([x.std() if np.ptp(x) else 0 for x in arms], dtype))
         counts = np.array([len(x) for x in arms], np.int32)
@@ -86,7 +88,7 @@ class Empirical(FixedArms):
         skip_empty: bool = False,
         skip_rows: int = 0,
         separator: str | None = None,
-        decimal: str = ".",
+        decimal: str | None = None,
         thousands: str | None = None,
         encoding: str = "utf-8",
     ) -> Self:
@@ -94,8 +96,8 @@ class Empirical(FixedArms):
 
         Args:
             skip_rows: The number of rows above the header.
-            separator: By default a tab, semicolon, comma or bar: the commonest in the header.
-            decimal: The decimal mark.
+            separator: By default a tab, semicolon, comma or bar: the one that gives most columns.
+            decimal: The decimal mark, by default a point.
             thousands: The mark between groups of three digits, if there is one.
             encoding: The file's encoding. A byte-order mark is fine.
         """

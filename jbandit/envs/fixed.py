@@ -25,12 +25,13 @@ class FixedArms(Environment):
     # What rounding took from each mean. Without it 10000.1 and 10000 would be 0.0996 apart.
     residuals: Array
 
-    def _set_arms(self, name: str, means: Any, dtype: Any, labels: Iterable[Any] | None) -> Array:
+    def _set_arms(self, name: str, means: Any, labels: Iterable[Any] | None) -> Array:
         """Keep the labels and the residuals, and return the rounded means."""
         if means.ndim != 1 or not means.size:
             raise ValueError(
                 f"{name} must have one entry for each arm, but has shape {means.shape}"
             )
+        dtype = _checks.float_dtype()
         rounded = _checks.floats(name, means, dtype=dtype)
         self.labels = as_labels(labels, len(means))
         self.residuals = lax.stop_gradient(jnp.asarray(means - rounded, dtype))
@@ -78,9 +79,8 @@ class Gaussian(FixedArms):
     def __init__(
         self, means: ArrayLike, stds: ArrayLike = 1.0, *, labels: Iterable[Any] | None = None
     ) -> None:
-        dtype = _checks.float_dtype(means, stds)
-        self.means = self._set_arms("means", _checks.exact("means", means), dtype, labels)
-        spreads = _checks.floats("stds", stds, _checks.NON_NEGATIVE, dtype)
+        self.means = self._set_arms("means", _checks.exact("means", means), labels)
+        spreads = _checks.floats("stds", stds, _checks.NON_NEGATIVE, self.means.dtype)
         if spreads.shape not in ((), (1,), self.means.shape):
             raise ValueError(f"stds has shape {spreads.shape}, but means has {self.means.shape}")
         self.stds = jnp.broadcast_to(spreads, self.means.shape)
@@ -103,7 +103,7 @@ class Bernoulli(FixedArms):
 
     def __init__(self, probs: ArrayLike, *, labels: Iterable[Any] | None = None) -> None:
         exact = _checks.exact("probs", probs, _checks.PROBABILITY)
-        self.probs = self._set_arms("probs", exact, _checks.float_dtype(probs), labels)
+        self.probs = self._set_arms("probs", exact, labels)
 
     @property  # type: ignore[misc]
     def means(self) -> Array:  # type: ignore[override]

@@ -1,4 +1,4 @@
-"""Gaussian processes: kernels, information gain, regression, and a prior over finitely many arms."""
+"""Gaussian processes: kernels, information gain, regression, and a prior over arms."""
 
 from jbandit.gp import rates
 from jbandit.gp.finite import FiniteGP

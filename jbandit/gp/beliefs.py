@@ -137,7 +137,8 @@ class SquareRoot(GPPosterior):
             return product(weights.value, features), (product(root, features) ** 2).sum(0)
 
         t = self._t + 1
-        is_due = (t % self._refresh_period == 0) | (t & (t - 1) == 0)
+        # Variances fall fastest at first, so the early steps are refreshed more often.
+        is_due = (t % self._refresh_period == 0) | (t == 4) | (t == 16) | (t == 64) | (t == 256)
         shift, variances = lax.cond(is_due, afresh, tracked)
         changes = {"_weights": weights, "_root": root, "_shift": shift, "variance": variances}
         return replace(self, _t=t, **changes), variance

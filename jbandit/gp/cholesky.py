@@ -63,7 +63,9 @@ def observe_most_uncertain(
     factor: Factor, kernel: Kernel, x: Array, noise: Array
 ) -> tuple[Factor, Array, Array]:
     """Also returns the point, and its variance from just before."""
-    point = lax.argmax(factor.variance, 0, jnp.int32)
+    # Not argmax, which JAX cannot lower for float64 once the setting has been restored.
+    positions = lax.iota(jnp.int32, len(x))
+    point = jnp.where(factor.variance == factor.variance.max(), positions, len(x) - 1).min()
     factor, covariance = factor.extend(point, kernels.matrix(kernel, x[point][None], x)[0], noise)
     return factor, point, jnp.maximum(covariance[point], 0)
 

@@ -68,9 +68,7 @@ class FiniteGP(Posterior):
     @property
     def points(self) -> Any:
         """With shape (n, d): as they were given, unless they are traced."""
-        if _checks.is_traced(self._points):
-            return self._points.value
-        return sum(np.asarray(part, np.float64) for part in jax.tree.leaves(self._points))
+        return self._points.value if _checks.is_traced(self._points) else self._points.on_host()
 
     @property
     def variance(self) -> Array:
@@ -88,7 +86,9 @@ class FiniteGP(Posterior):
         """Exact joint draws of the function, with `shape` before the axis of points."""
         mean, features, _ = self._model(None)
         # JAX's normals come in a fixed order, so a key gives the same function at any rank.
-        z = jax.random.normal(key, (len(features), *_checks.shape(shape)), features.dtype)
+        z = jax.random.normal(
+            _checks.key(key), (len(features), *_checks.shape(shape)), features.dtype
+        )
         return mean + beliefs.product(jnp.moveaxis(z, 0, -1), features)
 
     def sample_reward(self, key: Array, arm: Array, unknowns: Array) -> Array:

@@ -124,14 +124,12 @@ def _tangents(
     With weights w on the points in place of counts, the gain phi(w) is concave, so it lies below
     phi(w) - w.g + T max g, where g is its gradient. Any w will do; w <- T w g / w.g improves it.
     """
-    from scipy import linalg
-
     n = len(x)
     with jax.enable_x64(True):
         max_rank = min(n, 2048, max(8, 2**24 // n))
         found = cholesky.features(kernel, x, n, 1e-3 * noise / anchors[-1], max_rank)
     features, truncation = np.asarray(found.rows) / noise**0.5, float(found.residual) / (2 * noise)
-    steps = max(1, int(_FLOP_BUDGET / (3 * n * len(features) ** 2)))
+    steps = max(1, int(_FLOP_BUDGET / (3 * (n + len(features)) * len(features) ** 2)))
     anchors = anchors[:: -max(1, 8 * len(anchors) // steps)][::-1]
     shares = np.full(n, 1 / n)
     for anchor in anchors:
@@ -139,7 +137,9 @@ def _tangents(
         for _ in range(min(150, max(1, steps // len(anchors)))):
             weighted = features * np.sqrt(anchor * shares)
             root = np.linalg.cholesky(np.eye(len(features)) + weighted @ weighted.T)
-            whitened = linalg.solve_triangular(root, features, lower=True, check_finite=False)
+            whitened = (
+                np.linalg.inv(root) @ features
+            )  # SciPy's solver would fight NumPy for threads
             gradient, gain = (
                 np.einsum("ij,ij->j", whitened, whitened) / 2,
                 np.log(root.diagonal()).sum(),

@@ -124,9 +124,7 @@ def _entropies(kernel: Kernel, x: Array, noise: Array) -> tuple[Array, Array]:
 
 
 @in_float64
-def _gain_from_gram(
-    gram: Array, noise: Array, resolution: Array
-) -> tuple[Array, tuple[Array, ...]]:
+def _gain_from_gram(gram: Array, noise: Array, resolution: Any) -> tuple[Array, tuple[Array, ...]]:
     symmetric, n = (gram + gram.T) / 2, len(gram)
     factor = whitened_factor(symmetric, noise)
     signal = jnp.diagonal(gram) / noise

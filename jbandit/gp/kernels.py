@@ -4,6 +4,7 @@ import abc
 import functools
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
@@ -14,11 +15,13 @@ from numpy.typing import ArrayLike
 
 from jbandit import _checks
 from jbandit._checks import POSITIVE
+from jbandit._pytree import Module
 from jbandit.gp import inputs
 from jbandit.numerics.float64 import in_float64
+from jbandit.numerics.lanes import once
 
 
-class Kernel(eqx.Module):
+class Kernel(Module):
     """A covariance function. Kernels add and multiply, and scale by positive numbers."""
 
     __array_ufunc__ = None  # so that a NumPy number on the left defers to __rmul__
@@ -45,13 +48,14 @@ class Kernel(eqx.Module):
 
 def matrix(kernel: Kernel, x: Array, y: Array) -> Array:
     """`kernel(x, y)` without its checks, for points of shape (n, d)."""
-    values = jax.vmap(jax.vmap(kernel.evaluate, (None, 0)), (0, None))(x, y)
+    columns = once(y.T)  # so that the inner loop reads each coordinate in order
+    values = jax.vmap(jax.vmap(kernel.evaluate, (None, 1)), (0, None))(x, columns)
     if values.ndim != 2:
         raise ValueError(f"a kernel's evaluate must return a scalar, not shape {values.shape[2:]}")
     return values.astype(x.dtype)
 
 
-def diagonal(kernel: Kernel, x: Array) -> Array:
+def diagonal(kernel: Kernel, x: Any) -> Array:
     return jax.vmap(lambda point: matrix(kernel, point[None], point[None])[0, 0])(x)
 
 
@@ -86,11 +90,16 @@ class Stationary(Kernel):
         return self.variance * self.correlation(self._square_norm(x - y))
 
     def _square_norm(self, difference: Array) -> Array:
-        return _total((difference / _matched("lengthscale", self.lengthscale, difference)) ** 2)
+        inverse = 1 / _matched("lengthscale", self.lengthscale, difference)
+        inverse = jnp.broadcast_to(inverse, difference.shape)
+        return _total(lambda d, scale: (d * scale) ** 2, difference, inverse)
 
 
 class SquaredExponential(Stationary):
     """variance exp(-r**2 / 2)."""
+
+    def __init__(self, lengthscale: ArrayLike = 1.0, variance: ArrayLike = 1.0) -> None:
+        super().__init__(lengthscale, variance)  # or type checkers would infer another signature
 
     def correlation(self, r2: Array) -> Array:
         return jnp.exp(-r2 / 2)
@@ -110,9 +119,9 @@ class Matern(Stationary):
         self.nu = float(nu)
 
     def correlation(self, r2: Array) -> Array:
-        # The root has no finite slope at 0, where the kernel's own is 0 or, for nu = 1/2, undefined.
+        # The root has no finite slope at 0, where the kernel's is 0 or, for nu = 1/2, undefined.
         s = jnp.where(r2 == 0, 0, math.sqrt(2 * self.nu) * jnp.sqrt(jnp.where(r2 == 0, 1, r2)))
-        polynomial = {0.5: 1, 1.5: 1 + s, 2.5: 1 + s + s**2 / 3}[self.nu]
+        polynomial: Any = {0.5: 1, 1.5: 1 + s, 2.5: 1 + s + s**2 / 3}[self.nu]
         return polynomial * jnp.exp(-s)
 
 
@@ -159,7 +168,8 @@ class Linear(Kernel):
         self.variance = _per_dimension("variance", variance)
 
     def evaluate(self, x: Array, y: Array) -> Array:
-        return _total(_matched("variance", self.variance, x) * (x * y))
+        variance = jnp.broadcast_to(_matched("variance", self.variance, x), x.shape)
+        return _total(lambda a, b, scale: scale * (a * b), x, y, variance)
 
 
 class Constant(Kernel):
@@ -188,9 +198,12 @@ class Product(Kernel):
         return self.left.evaluate(x, y) * self.right.evaluate(x, y)
 
 
-def _total(terms: Array) -> Array:
+def _total(term: Callable[..., Array], *vectors: Array) -> Array:
     """Spelled out over a few dimensions, so that XLA vectorises over the points instead."""
-    return functools.reduce(operator.add, list(terms)) if len(terms) <= 32 else terms.sum()
+    if len(vectors[0]) > 32:
+        return term(*vectors).sum()
+    terms = (term(*(vector[i] for vector in vectors)) for i in range(len(vectors[0])))
+    return functools.reduce(operator.add, terms)
 
 
 def _per_dimension(name: str, value: ArrayLike) -> Array:

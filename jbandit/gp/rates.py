@@ -1,4 +1,4 @@
-"""How gamma_T grows on a compact set in d dimensions. Each holds up to a constant factor."""
+"""How gamma_T grows on a box in d dimensions. Each is an upper bound, up to a factor."""
 
 import numpy as np
 from numpy.typing import ArrayLike

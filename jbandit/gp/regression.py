@@ -2,20 +2,20 @@
 
 from typing import Any
 
-import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from numpy.typing import ArrayLike
 
 from jbandit import _checks
+from jbandit._pytree import Module
 from jbandit.gp import information, inputs, kernels
 from jbandit.gp.kernels import Kernel
 from jbandit.numerics.float64 import Exact, in_float64
 from jbandit.numerics.special import HALF_LOG_2PI
 
 
-class Regression(eqx.Module):
+class Regression(Module):
     """A Gaussian process given noisy observations. Each method factors them anew, in float64.
 
     Args:

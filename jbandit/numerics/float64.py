@@ -32,13 +32,15 @@ class Exact(NamedTuple):
             array = np.asarray(array, np.float64) - parts[-1]
         return cls(jnp.asarray(parts[0]), tuple(map(jnp.asarray, parts[1:])))
 
+    def on_host(self) -> np.ndarray:
+        return np.array([self.value, *self.residuals], np.float64).sum(0)
+
 
 def in_float64(function: Callable[P, T]) -> Callable[P, T]:
     """Compile `function` to work in float64, and round its results to the working precision.
 
     Float arguments are widened first, and NumPy's float64 arrays and `Exact` ones lose nothing.
-    It works under jit, vmap and reverse-mode differentiation. Integers are made int32 throughout,
-    as JAX lowers some operations only after the setting has been restored.
+    It works under jit, vmap and reverse-mode differentiation.
     """
 
     def wide(skeleton: Skeleton, dtype: np.dtype, *arrays: Any) -> Any:

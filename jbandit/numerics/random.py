@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jbandit import _checks
 from jbandit.numerics.elementary import exp2m1, log2, quarter_sine
 from jbandit.numerics.lanes import once
 
@@ -61,7 +62,7 @@ def threefry(key: Words, counter: Words) -> Words:
 
 def key_words(key: Array) -> Words:
     """The 64 bits of a Threefry key, or 64 bits drawn from a key of another kind."""
-    is_threefry = str(jax.random.key_impl(key)) == "threefry2x32"
+    is_threefry = str(jax.random.key_impl(_checks.key(key))) == "threefry2x32"
     data = jax.random.key_data(key) if is_threefry else jax.random.bits(key, (2,), jnp.uint32)
     if data.shape != (2,):
         raise ValueError(f"key must be a single key, but has shape {data.shape[:-1]}; use vmap")

@@ -1,6 +1,7 @@
 """Figures. Each function draws on the Axes that it is given, or on a new one, and returns it."""
 
 from jbandit.plot.beliefs import posterior
+from jbandit.plot.gp import bracket, gp_posterior
 from jbandit.plot.studies import final_regret, pulls, regret
 
-__all__ = ["final_regret", "posterior", "pulls", "regret"]
+__all__ = ["bracket", "final_regret", "gp_posterior", "posterior", "pulls", "regret"]

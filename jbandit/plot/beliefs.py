@@ -31,6 +31,8 @@ def posterior(
         levels: The probability in each region. They are the regions of highest density in the
             mean and the log of the variance.
     """
+    if not isinstance(belief, NormalInvChi2 | Noninformative):
+        raise ValueError(f"belief must be a NormalInvChi2, but is {type(belief).__name__}")
     belief.require_proper()
     if not np.all(belief.variance):
         raise ValueError("belief is a point mass, as an arm's rewards are all equal")
@@ -48,6 +50,7 @@ def posterior(
         for outline in (line for level in levels for line in contours.lines(level)):
             ax.fill(*np.asarray(outline).T, facecolor=(color, 0.15), edgecolor=color, linewidth=0.8)
     ax.set(xlabel="mean", ylabel="variance", yscale="log")
+    ax.locator_params("x", nbins=5)
     if labels is not None:
         canvas.legend(ax, markers, labels)
     return ax
@@ -55,14 +58,16 @@ def posterior(
 
 def _regions(belief: Any, smallest_tail: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A grid that widens with the variance, and at each point the mass of all denser points."""
-    low, high = np.asarray(belief.variance_marginal.interval(1 - 2 * smallest_tail), np.float64)
+    low, high = np.asarray(
+        belief.variance_marginal.quantile([1e-12, 1 - smallest_tail]), np.float64
+    )
     if not np.isfinite(high):
         raise ValueError(f"belief is too wide to draw: nu is {belief.nu:g}")
-    z, variances = np.meshgrid(np.linspace(-4.5, 4.5, _GRID), np.geomspace(low, high, _GRID))
+    z, variances = np.meshgrid(np.linspace(-6, 6, _GRID), np.geomspace(low, high, _GRID))
     means = float(belief.mean) + z * np.sqrt(variances / float(belief.kappa))
     log_mass = belief.variance_marginal.log_prob(variances) + np.log(variances) - z**2 / 2
     mass = np.exp(np.asarray(log_mass - log_mass.max(), np.float64)).ravel()
     order = np.argsort(-mass / np.sqrt(variances.ravel()))  # a cell's width grows with the root
     inside = np.empty_like(mass)
-    inside[order] = mass[order].cumsum() / mass.sum() * (1 - 2 * smallest_tail)
+    inside[order] = mass[order].cumsum() / mass.sum() * (1 - smallest_tail)
     return means, variances, inside.reshape(z.shape)

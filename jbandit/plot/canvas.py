@@ -15,15 +15,24 @@ def axes(ax: Axes | None) -> Axes:
         from matplotlib import pyplot  # it chooses a back end, which a given Axes does not need
 
         ax = pyplot.subplots(layout="constrained")[1]
+    if not isinstance(ax, Axes):
+        raise ValueError(f"ax must be a Matplotlib Axes, but is {ax!r}")
     return ax
+
+
+def line_style(index: int) -> str:
+    """A new dash for each time that the ten default colours come round."""
+    return ("-", "--", "-.", ":")[index // 10 % 4]
 
 
 def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[Any]) -> None:
     """Extend the legend. Labels are set afterwards, as Matplotlib hides one that starts with _."""
+    for handle, label in zip(handles, labels, strict=True):
+        handle.set_label(str(label))  # for a legend of the user's own
     if earlier := ax.get_legend():
         handles = [*earlier.legend_handles, *handles]
         labels = [*(text.get_text() for text in earlier.get_texts()), *labels]
-    texts = ax.legend(handles, ["label"] * len(handles), frameon=False).get_texts()
+    texts = ax.legend(handles, ["label"] * len(handles), fontsize="small").get_texts()
     for text, label in zip(texts, labels, strict=True):
         text.set_text(str(label))
     verbatim(texts)

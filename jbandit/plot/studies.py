@@ -1,5 +1,6 @@
 """Figures of the results of `run`."""
 
+import textwrap
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
@@ -23,6 +24,7 @@ def regret(
     level: float = 0.95,
     bounds: Mapping[str, float | Callable[[np.ndarray], Any]] | None = None,
     log_time: bool = False,
+    log_regret: bool = False,
 ) -> Axes:
     """Each policy's mean regret over time.
 
@@ -33,29 +35,42 @@ def regret(
         band: "mean" shades a confidence interval for the mean, "runs" the central runs.
         level: The band's confidence, or its share of the runs.
         bounds: Curves by name: a function of t, or a number c for c log t, as `jb.bounds` gives.
+            One from `jb.proof` whose premises fail is marked so.
         log_time: Whether the time axis is logarithmic.
+        log_regret: Whether the other is. If not, a bound far above the regret runs off the top.
     """
     values, tail = summary.over_time(ds, metric), summary.tail(level)
     if band not in ("mean", "runs", None):
         raise ValueError(f"band must be 'mean', 'runs' or None, but is {band!r}")
+    if not isinstance(bounds or {}, Mapping):
+        raise ValueError(f"bounds must be a dict of curves by name, but is {bounds!r}")
     ax, t, runs = canvas.axes(ax), values.t.to_numpy(), values.to_numpy()
     means, margins = runs.mean(1, dtype=np.float64), summary.half_width(runs, level)
-    lines = []
+    lines: list[Any] = []
     for mean, margin, own_runs in zip(means, margins, runs, strict=True):
-        lines += ax.plot(t, mean, marker="o" if len(t) < 5 else None)
+        lines += ax.plot(t, mean, canvas.line_style(len(lines)), marker="o" if len(t) < 5 else None)
         if band and len(own_runs) > 1:
             ends = np.quantile(own_runs, [tail, 1 - tail], axis=0) if band == "runs" else None
             low, high = (mean - margin, mean + margin) if ends is None else ends
             ax.fill_between(t, low, high, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
+    ceiling = 2 * ax.get_ylim()[1]
     for i, bound in enumerate((bounds or {}).values()):
         curve = bound(t) if callable(bound) else bound * np.log(t)
         lines += ax.plot(t, curve, _BOUND_STYLES[i % len(_BOUND_STYLES)], color="0.3", linewidth=1)
+    if log_regret:
+        ax.set_yscale("log")
+    elif 0 < ceiling < ax.get_ylim()[1]:
+        ax.set_ylim(-ceiling / 40, ceiling)
     ax.set(xlabel="pulls", xscale="log" if log_time else "linear")
     ax.margins(x=0)
     if not log_time:
         ax.locator_params("x", nbins=5)  # long numbers would run together
     canvas.verbatim([ax.set_ylabel(f"mean {_words(metric)}")])
-    canvas.legend(ax, lines, [*values.policy.values, *(bounds or {})])
+    names = [
+        f"{name} (no guarantee here)" if getattr(bound, "unmet", None) else name
+        for name, bound in (bounds or {}).items()
+    ]
+    canvas.legend(ax, lines, [*values.policy.values, *names])
     return ax
 
 
@@ -71,11 +86,17 @@ def final_regret(
     It is drawn at checkpoint `t`, by default the last.
     """
     values = summary.at_checkpoint(ds, metric, t)
-    ax, lines = canvas.axes(ax), []
+    ax = canvas.axes(ax)
+    lines: list[Any] = []
     for runs in np.sort(values.to_numpy()):
         distinct, first = np.unique(runs, return_index=True)
         share = np.append(1 - first / len(runs), 0.5 / len(runs))
-        lines += ax.step(np.append(distinct, distinct[-1]), share, where="pre")
+        lines += ax.step(
+            np.append(distinct, distinct[-1]),
+            share,
+            where="pre",
+            linestyle=canvas.line_style(len(lines)),
+        )
     ax.set(ylabel="share of runs with at least this much", yscale="log")
     if values.min() > 0 and values.max() > 30 * values.min():
         ax.set_xscale("log")
@@ -97,11 +118,15 @@ def pulls(ds: xr.Dataset, ax: Axes | None = None) -> Axes:
         height = 0.8 / len(shares)
         offsets = height * (np.arange(len(shares)) + 0.5) - 0.4
         handles = [ax.barh(places + offsets[i], share, height) for i, share in enumerate(shares)]
-        ax.set_yticks(places, [str(label) for label in counts.arm.values])
+        ax.set_yticks(places, [_wrapped(str(label)) for label in counts.arm.values])
         ax.set(xlabel="share of pulls", ylabel="arm", ylim=(len(places) - 0.5, -0.5))
         canvas.verbatim(ax.get_yticklabels())
     canvas.legend(ax, handles, list(counts.policy.values))
     return ax
+
+
+def _wrapped(label: str) -> str:
+    return textwrap.fill(label, 32) if len(label) > 40 else label
 
 
 def _words(metric: str) -> str:

@@ -180,12 +180,22 @@ class ExpectedImprovement(Acquisition):
 
 
 class ProbabilityOfImprovement(Acquisition):
-    """The probability of that improvement, scored by its normal quantile, which cannot underflow."""
+    """The probability of that improvement, scored by its normal quantile, which cannot underflow.
+
+    Args:
+        prior: The model.
+        margin: Only improvement beyond this much counts. By default it is the noise's standard
+            deviation, since with 0 the rule keeps to the first good arm that it finds.
+    """
 
     margin: Array
 
-    def __init__(self, prior: Posterior, margin: ArrayLike = 0.0) -> None:
-        self.prior, self.margin = prior, _checks.scalar("margin", margin)
+    def __init__(self, prior: Posterior, margin: ArrayLike | None = None) -> None:
+        default = getattr(prior, "noise_variance", 0.0) ** 0.5
+        self.prior, self.margin = (
+            prior,
+            _checks.scalar("margin", default if margin is None else margin),
+        )
 
     def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
         return _standardised(state, _incumbent(state) + self.margin)[0]

@@ -3,13 +3,13 @@
 import abc
 from typing import Any
 
-import equinox as eqx
 from jax import Array
 
+from jbandit._pytree import Module
 from jbandit.problem import Problem
 
 
-class Policy(eqx.Module):
+class Policy(Module):
     """A rule for choosing actions, written for one run as pure functions of a state.
 
     The fields are its hyperparameters. Floats and arrays can change without compiling again;

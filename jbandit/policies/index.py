@@ -10,7 +10,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jbandit import _checks, _precision
-from jbandit._pytree import jit
+from jbandit._pytree import Module, jit
 from jbandit.numerics import random
 from jbandit.numerics.lanes import once
 from jbandit.policies.base import Policy
@@ -18,7 +18,7 @@ from jbandit.posteriors import Conjugate, Moments, Posterior
 from jbandit.problem import Problem
 
 
-class IndexState(eqx.Module):
+class IndexState(Module):
     """What an index policy knows.
 
     Attributes:

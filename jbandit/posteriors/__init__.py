@@ -1,17 +1,13 @@
 """Beliefs about arms."""
 
 from jbandit.posteriors.base import Conjugate, Posterior
-from jbandit.posteriors.marginals import Marginal, ScaledInvChi2, StudentT
 from jbandit.posteriors.moments import Moments
 from jbandit.posteriors.normal_inv_chi2 import Noninformative, NormalInvChi2
 
 __all__ = [
     "Conjugate",
-    "Marginal",
     "Moments",
     "Noninformative",
     "NormalInvChi2",
     "Posterior",
-    "ScaledInvChi2",
-    "StudentT",
 ]

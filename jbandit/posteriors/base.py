@@ -11,12 +11,12 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jbandit import _checks, _precision
-from jbandit._pytree import jit
+from jbandit._pytree import Module, jit
 from jbandit.posteriors.moments import Moments
 from jbandit.problem import Problem
 
 
-class Posterior(eqx.Module):
+class Posterior(Module):
     """A belief about the means of the arms. A prior is a posterior that has seen no data.
 
     For independent arms, write `update` and `sample_mean` elementwise and give a `mean` field or
@@ -44,7 +44,8 @@ class Posterior(eqx.Module):
         self.require_arms(problem.n_arms)
 
         def per_arm(leaf: ArrayLike) -> Array:
-            return jnp.broadcast_to(jnp.asarray(leaf, _checks.float_dtype(leaf)), (problem.n_arms,))
+            array = jnp.asarray(leaf, _checks.float_dtype(leaf))
+            return jnp.broadcast_to(array, (problem.n_arms, *array.shape[1:]))
 
         return jax.tree.map(per_arm, self)
 
@@ -53,7 +54,9 @@ class Posterior(eqx.Module):
         pulled = jnp.arange(self.shape[0]) == arm
 
         def choose(new: Array, old: Array) -> Array:
-            return jnp.where(pulled, new, old).astype(old.dtype)
+            return jnp.where(jnp.expand_dims(pulled, range(1, old.ndim)), new, old).astype(
+                old.dtype
+            )
 
         return jax.tree.map(choose, self.update(reward), self)
 
@@ -93,13 +96,14 @@ class Conjugate(Posterior):
 
     def update(self, reward: ArrayLike, mask: ArrayLike | None = None) -> Self:
         """The belief after one reward for each element, or for those where `mask` is true."""
-        return _condition(self, self._moments("reward", reward, mask, batched=False))
+        return self._see("reward", reward, mask, batched=False)[1]
 
     def update_batch(self, rewards: ArrayLike, mask: ArrayLike | None = None) -> Self:
         """The belief after the rewards along axis 0, skipping those where `mask` is false."""
-        return _condition(self, self._moments("rewards", rewards, mask, batched=True))
+        return self._see("rewards", rewards, mask, batched=True)[1]
 
-    def _moments(self, name: str, rewards: Any, mask: Any, *, batched: bool) -> Moments:
+    def _see(self, name: str, rewards: Any, mask: Any, *, batched: bool) -> tuple[Moments, Self]:
+        """Check the rewards, and return their moments and the posterior."""
         dtype = _checks.float_dtype(self.mean, rewards)
         traced = _checks.is_traced(rewards, mask)
         xp: Any = jnp if traced else np
@@ -116,21 +120,23 @@ class Conjugate(Posterior):
         rewards, mask = xp.broadcast_arrays(rewards, mask)
         if not traced:
             _checks.floats(name, np.where(mask, rewards, 0), dtype=dtype)
-            _precision.require_distinct(name, rewards[mask], dtype)
         seen = Moments.of(rewards, mask) if batched else Moments.of(rewards[None], mask[None])
         if not traced:
-            _checks.floats(f"the sum of squares of {name}", seen.sum_squares, dtype=dtype)
-        return jax.tree.map(lambda x: x.astype(dtype) if x.dtype.kind == "f" else x, seen)
+            squares = seen.sum_squares[seen.sum_squares != 0]
+            _checks.floats(f"the sum of squares of {name}", squares, _checks.POSITIVE, dtype)
+        rounded = jax.tree.map(lambda x: x.astype(dtype) if x.dtype.kind == "f" else x, seen)
+        posterior = _condition(self, rounded)
+        if not _checks.is_traced(posterior):
+            for leaf in jax.tree.leaves(posterior):
+                _checks.require_no_overflow("the posterior", np.asarray(leaf))
+            _precision.require_held(name, seen.mean, posterior._reward_spread(), dtype)
+        return rounded, posterior
 
-
-def _condition(prior: Any, seen: Moments) -> Any:
-    posterior = _compiled_condition(prior, seen)
-    if not _checks.is_traced(posterior):
-        for leaf in jax.tree.leaves(posterior):
-            _checks.require_no_overflow("the posterior", np.asarray(leaf))
-    return posterior
+    def _reward_spread(self) -> np.ndarray:
+        """The scale of the differences between rewards that must survive rounding, if known."""
+        return np.array(np.inf)
 
 
 @jit
-def _compiled_condition(prior: Any, seen: Moments) -> Any:
+def _condition(prior: Any, seen: Moments) -> Any:
     return prior.condition(seen)

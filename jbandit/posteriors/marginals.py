@@ -9,14 +9,14 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jbandit import _checks
-from jbandit._pytree import jit
+from jbandit._pytree import Module, jit
 from jbandit.numerics import gamma, random, student
 from jbandit.numerics.special import log_ratio
 
 Shape = int | tuple[int, ...]
 
 
-class Marginal(eqx.Module):
+class Marginal(Module):
     """An array of distributions on the real line. Arguments broadcast against it."""
 
     scale: eqx.AbstractVar[Array]

@@ -2,15 +2,15 @@
 
 from typing import Any, Self
 
-import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
+from jbandit._pytree import Module
 from jbandit.numerics.lanes import once
 from jbandit.numerics.summation import Sum
 
 
-class Moments(eqx.Module):
+class Moments(Module):
     """Running moments, elementwise, that stay accurate in float32 for 2**31 rewards.
 
     Attributes:

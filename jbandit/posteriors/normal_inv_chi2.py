@@ -72,7 +72,7 @@ class _UnknownVariance(Conjugate):
         self.require_proper()
         if not _checks.is_traced(self) and not np.all(self.variance):
             raise ValueError("rewards have no density after equal rewards under an improper prior")
-        return _log_evidence(self, self._moments("rewards", rewards, mask, batched=True))
+        return _log_evidence(self, self._see("rewards", rewards, mask, batched=True)[0])
 
     def prob_best(self) -> Array:
         """Each arm's probability of having the largest mean, to about 1e-4."""
@@ -123,6 +123,12 @@ class NormalInvChi2(_UnknownVariance):
             nu=(nu, POSITIVE),
             variance=(variance, POSITIVE),
         )
+        if not _checks.is_traced(mean, self.variance):
+            exact = _checks.numbers("mean", mean)
+            _precision.require_held("mean", exact, self._reward_spread(), self.mean.dtype)
+
+    def _reward_spread(self) -> np.ndarray:
+        return np.sqrt(np.asarray(self.variance))
 
     @staticmethod
     def noninformative(alpha: ArrayLike = -0.5) -> "Noninformative":
@@ -168,6 +174,12 @@ class Noninformative(_UnknownVariance):
         alpha, mean, kappa, squares = jnp.broadcast_arrays(self.alpha, mean, kappa, squares)
         return replace(self, alpha=alpha, mean=mean, kappa=kappa, sum_squares=squares)
 
+    def _reward_spread(self) -> np.ndarray:
+        n, squares = np.asarray(self.kappa), np.asarray(self.sum_squares)
+        return np.where(
+            n >= _precision.ENOUGH_FOR_A_SPREAD, np.sqrt(squares / np.maximum(n, 1)), np.inf
+        )
+
     def needs_data(self, t: Array) -> Array:
         """Honda and Takemura's initial pulls, and more for an arm whose rewards are all equal."""
         initial = jnp.maximum(2, 3 - jnp.floor(2 * self.alpha))
@@ -186,7 +198,7 @@ class Noninformative(_UnknownVariance):
 
 @jit
 def _sample(belief: _UnknownVariance, key: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
-    variance_key, mean_key = jax.random.split(key)
+    variance_key, mean_key = jax.random.split(_checks.key(key))
     sigma = belief.variance_marginal.sample_root(variance_key, shape)
     noise = random.normal(mean_key, shape, sigma.dtype) / jnp.sqrt(belief.kappa)
     return belief.mean + sigma * noise, sigma**2

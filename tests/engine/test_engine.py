@@ -64,8 +64,8 @@ class Always(jb.Policy):
 class Switching(jb.Environment):
     """Means (1, 0) for 50 steps, and then (0, 1)."""
 
-    def problem(self, horizon=None):
-        return jb.Problem(2, horizon)
+    def problem(self, horizon):
+        return jb.Problem(n_arms=2)
 
     def draw(self, key):
         return jnp.zeros(2)
@@ -176,6 +176,7 @@ def test_changing_means_and_contexts_use_the_same_loop():
     ds = jb.run(Always(0), Switching(), 100, 16, checkpoints=[50, 51, 100])
     assert ds.cumulative_regret[0, 5].values.tolist() == [0, 1, 50]
     assert ds.recommendation_regret[0, 5].values.tolist() == [0, 1, 1]
+    assert ds.pulls[0, 5].values.tolist() == [100, 0]
     ds = jb.run({"blind": Always(0), "told": FollowsHint(0)}, Hinted(), 1000, 16)
     np.testing.assert_allclose(jb.summarize(ds)["mean"], [500, 0], rtol=0.04)
 
@@ -191,6 +192,26 @@ def test_new_values_compile_nothing(caplog):
         second = study(0.25, 1)
     assert not caplog.records
     assert (first.pulls != second.pulls).any(["run", "arm"]).all()
+
+
+def test_a_recorded_function_is_read_afresh_for_each_study():
+    factors = np.ones(3)
+
+    def scaled(state):
+        return state.t * factors
+
+    for factor in (1, 2):
+        factors = np.full(3, factor)
+        assert jb.run(UCB1(), ENV, 5, 1, record={"x": scaled}).x.max() == 5 * factor
+
+
+def test_parts_made_in_another_precision():
+    with jax.enable_x64(True):
+        policy, env = Thompson(), Gaussian([0.0, 1.0, 0.5], [1.0, 2.0, 0.5])
+        assert jb.run(Thompson(), ENV, 50, 1).simple_regret.dtype == np.float64
+    np.testing.assert_array_equal(
+        jb.run(policy, env, 50, 1).pulls, jb.run(Thompson(), ENV, 50, 1).pulls
+    )
 
 
 def test_long_work_shows_progress(capsys, monkeypatch):
@@ -266,7 +287,7 @@ class Reshapes(Always):
         ({"policies": {}}, "one or more"),
         ({"policies": UCB1}, "must be an instance of a jb.Policy"),
         ({"policies": Always(0.5)}, "select must return one integer"),
-        ({"policies": Reshapes(0)}, "update must return a state like"),
+        ({"policies": Reshapes(0)}, "update must return arrays like"),
         ({"env": [0, 1]}, "env must be"),
         ({"runs": 2 * 10**9}, r"needs [\d,.]+ GB"),
         ({"env": FromPrior(jb.NormalInvChi2(0, 1, 5, 1), 2 * 10**9)}, r"needs [\d,.]+ GB"),

@@ -17,7 +17,7 @@ def rewards(env, arm, n=50_000):
 
 def test_gaussian_rewards(dtype):
     env = Gaussian([1.0, -2.5], [3.0, 0.0])
-    assert stats.kstest(rewards(env, 0), "norm", (1, 3)).pvalue > 1e-3
+    assert stats.kstest(rewards(env, 0), stats.norm(1, 3).cdf).pvalue > 1e-3
     assert set(rewards(env, 1)) == {-2.5}
     assert env.gaps.tolist() == [0, 3.5]
 

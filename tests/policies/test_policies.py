@@ -82,6 +82,15 @@ def test_step_by_step_on_live_data(policy):
     assert state.t == 400
 
 
+def test_a_compiled_update_cannot_drop_a_reward_quietly():
+    policy = Thompson()
+    update, state = jax.jit(policy.update), policy.init(jb.Problem(3))
+    assert update(state, 2, 1.5).rewards.mean.tolist() == [0, 0, 1.5]
+    assert np.isnan(update(state, 7, 1.5).rewards.mean).any()
+    with pytest.raises(ValueError, match="action must be an integer"):
+        update(state, 1.5, 1.5)
+
+
 def test_an_untried_arm_is_recommended_only_on_a_proper_priors_word():
     for policy, expected in [(Thompson(), 1), (UCB1(), 1), (ALL[1], 0)]:
         assert policy.recommend(after(policy, [], [-5.0])) == expected
@@ -157,6 +166,7 @@ def test_the_default_has_no_units_in_float32(shift, scale, horizon, runs):
         (lambda p, s: p.update(s, 0, [1.0, 2.0]), "must be scalars"),
         (lambda p, s: p.init(3), r"jb.Problem\(n_arms"),
         (lambda p, s: after(p, [1e8 + 0.3] * 3, [1e8 + 1.1] * 3), "subtract a constant"),
+        (lambda p, s: after(p, [1e4 + 1e-4] * 3, [1e4 + 2e-4] * 3), "subtract a constant"),
         (lambda p, s: Thompson(0.5), "prior must be a jb.Posterior"),
         (lambda p, s: Thompson(jb.NormalInvChi2([0, 0], 1, 1, 1)).init(jb.Problem(3)), "3 arms"),
         (lambda p, s: UCB1(-1), "scale must be non-negative"),

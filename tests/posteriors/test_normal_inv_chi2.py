@@ -2,6 +2,7 @@ import jax
 import jax.numpy as jnp
 import mpmath
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -225,6 +226,20 @@ def test_probability_of_best_has_a_gradient():
     assert np.isfinite(values(gradient)).all()
 
 
+@pytest.mark.parametrize("constant", [0.1, 1 / 3, 12345.67, 1e8])
+def test_a_constant_reward_is_not_taken_for_lost_digits(constant):
+    post = one_by_one(jb.NormalInvChi2.noninformative(), [constant] * 6)
+    assert (post.mean, post.sum_squares) == (np.float32(constant), 0)
+
+
+def test_pandas_columns_and_compiled_methods():
+    prior = jb.NormalInvChi2(*PRIOR)
+    post = prior.update_batch(pd.Series(REWARDS, dtype="Float64"))
+    np.testing.assert_allclose(
+        values(post), values(jax.jit(prior.update_batch)(REWARDS)), rtol=1e-6
+    )
+
+
 def test_a_nan_reward_is_named_or_masked():
     blank, rewards = jb.NormalInvChi2.noninformative(), [1, np.nan, 3]
     with pytest.raises(ValueError, match=r"rewards\[1\] is nan"):
@@ -250,7 +265,12 @@ def test_a_nan_reward_is_named_or_masked():
         (lambda p: p.update([[1], [2]]), r"reward has shape \(2, 1\)"),
         (lambda p: p.update_batch(1.0), "axis of observations"),
         (lambda p: p.update_batch(np.ones((2, 2)), [True, False]), "mask has shape"),
-        (lambda p: p.update_batch([1e8, 1e8 + 1]), "subtract a constant"),
+        (lambda p: jb.NormalInvChi2([1e8, 1e8 + 1], 1, 1, 1), "subtract a constant"),
+        (lambda p: jb.NormalInvChi2(1e8, 1, 1, 1).update(1e8 + 3), "subtract a constant"),
+        (lambda p: one_by_one(p.noninformative(), 1e8 + np.arange(4)), "subtract a constant"),
+        (lambda p: p.noninformative().update_batch(REWARDS[:, None] + [1e8, 0]), "subtract a"),
+        (lambda p: p.update_batch(np.arange(5) * 1e-25), "rescale"),
+        (lambda p: p.sample_mean(0), "jax.random.key"),
         (lambda p: p.update_batch([1e30, -1e30]), "rescale"),
         (lambda p: p.update(1e30), "rescale"),
         (lambda p: p.noninformative().update(1.0).sample_mean(jax.random.key(0)), "has 3 rewards"),

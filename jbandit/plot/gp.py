@@ -1,0 +1,88 @@
+"""Figures of Gaussian processes."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+from scipy.special import ndtri
+
+from jbandit.gp import Bracket, FiniteGP, inputs
+from jbandit.gp.beliefs import GPPosterior
+from jbandit.plot import canvas
+from jbandit.summary import tail
+
+
+def gp_posterior(
+    belief: FiniteGP | GPPosterior,
+    points: ArrayLike,
+    ax: Axes | None = None,
+    *,
+    observed: tuple[ArrayLike, ArrayLike] | None = None,
+    truth: ArrayLike | None = None,
+    samples: int = 5,
+    level: float = 0.95,
+    seed: int = 0,
+) -> Axes:
+    """A belief about a function of one variable: its mean, a credible band and some draws.
+
+    Args:
+        belief: A `FiniteGP`, or a posterior from one.
+        points: Its points.
+        ax: Where to draw.
+        observed: The positions and the values of observations to mark.
+        truth: The true value at each point.
+        samples: How many draws to show.
+        level: The probability within the band, at each point.
+        seed: For the draws.
+    """
+    x = inputs.points("points", points)
+    if x.shape != (*belief.shape, 1):
+        raise ValueError(f"points must have shape {belief.shape}, but has {np.shape(points)}")
+    order, ax = np.argsort(x[:, 0]), canvas.axes(ax)
+    x, mean = x[order, 0], np.asarray(belief.mean)[order]
+    margin = -ndtri(tail(level)) * np.asarray(belief.std)[order]
+    shown: dict[str, Any] = {"mean": ax.plot(x, mean)[0]}
+    color = shown["mean"].get_color()
+    band = ax.fill_between(x, mean - margin, mean + margin, color=color, alpha=0.2, linewidth=0)
+    shown[f"{100 * level:g}% band"] = band
+    for draw in np.asarray(belief.sample_mean(jax.random.key(seed), samples)):
+        shown["draws"] = ax.plot(x, draw[order], color=color, alpha=0.6, linewidth=0.5)[0]
+    if truth is not None:
+        shown["truth"] = ax.plot(x, np.asarray(truth)[order], "k--", linewidth=1)[0]
+    if observed is not None:
+        shown["observations"] = ax.plot(*observed, "k.", markersize=4)[0]
+    ax.set(xlabel="x", ylabel="f(x)", xmargin=0.01)
+    canvas.legend(ax, list(shown.values()), list(shown))
+    return ax
+
+
+def bracket(
+    gamma: Bracket,
+    ax: Axes | None = None,
+    *,
+    label: str = "bracket on gamma_T",
+    rates: Mapping[str, Callable[[np.ndarray], Any]] | None = None,
+) -> Axes:
+    """Both ends of the bracket on gamma_T, which often look like one line.
+
+    Args:
+        gamma: From `max_information_gain`.
+        ax: Where to draw.
+        label: Its name in the legend.
+        rates: Functions of T by name, such as those of `jb.gp.rates`. As they hold only up to a
+            factor, each is scaled to meet the bracket at the horizon.
+    """
+    ax, t = canvas.axes(ax), np.arange(1, len(gamma.lower) + 1)
+    lines = ax.plot(t, gamma.lower, linewidth=1)
+    color = lines[0].get_color()
+    ax.plot(t, gamma.upper, color=color, linewidth=1)
+    ax.fill_between(t, gamma.lower, gamma.upper, color=color, alpha=0.3, linewidth=0)
+    for rate in (rates or {}).values():
+        values = np.asarray(rate(t))
+        lines += ax.plot(t, values * gamma.lower[-1] / values[-1], ":", color=color)
+    ax.set(xlabel="observations T", ylabel="information gain, nats", xscale="log", xmargin=0)
+    canvas.legend(ax, lines, [label, *(rates or {})])
+    return ax

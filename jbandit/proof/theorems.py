@@ -1,0 +1,163 @@
+"""Each policy's regret bound, with the premises that a study does not meet."""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jbandit import _checks
+from jbandit._pytree import split
+from jbandit.envs import RKHS, Environment, FromPrior
+from jbandit.gp import Bracket, FiniteGP, max_information_gain
+from jbandit.policies import GPUCB, IGPUCB, IRGPUCB, PIMS, Policy, Thompson
+from jbandit.policies.acquisition import ConfidenceBound
+
+
+class Analysis(NamedTuple):
+    """What the proof knows of a policy's model, whichever rule it follows."""
+
+    prior: FiniteGP
+    noise_variance: float  # the one in its posterior
+    gamma: Bracket
+    c: float  # in: sum of variances <= c I
+
+
+@dataclasses.dataclass(frozen=True)
+class Bound:
+    """R_T <= sqrt(factor[T - 1] T gamma_T), for each T up to a horizon. Call it with T.
+
+    Attributes:
+        formula: The bound in symbols.
+        probability: With which it holds for all T at once; None for a bound on the mean.
+        unmet: The premises that fail. With any, the number is no guarantee.
+        gamma: The bracket whose upper end stands for gamma_T.
+    """
+
+    formula: str
+    probability: float | None
+    unmet: tuple[str, ...]
+    factor: np.ndarray
+    gamma: Bracket
+
+    def __call__(self, t: ArrayLike) -> np.ndarray:
+        steps = _checks.numbers("t", t)
+        valid = (steps >= 1) & (steps <= len(self.factor)) & (steps == np.floor(steps))
+        _checks.require("t", steps, valid, f"whole numbers from 1 to {len(self.factor)}")
+        index = steps.astype(int) - 1
+        return np.sqrt(self.factor[index] * steps * self.gamma.upper[index])
+
+    @property
+    def guarantee(self) -> str:
+        return promise(self.probability, self.unmet)
+
+
+def promise(probability: float | None, unmet: tuple[str, ...]) -> str:
+    if unmet:
+        return f"none: {'; '.join(unmet)}"
+    return "on average" if probability is None else f"{100 * probability:.4g}% of runs"
+
+
+def regret_bound(policy: Policy, env: Environment, horizon: int) -> Bound:
+    """The bound for GPUCB, IGPUCB, Thompson, IRGPUCB or PIMS with a `FiniteGP` prior."""
+    bound = bound_if_any(policy, env, analyse(policy, horizon))
+    if bound is None:
+        raise ValueError(f"jbandit has no regret bound for {type(policy).__name__}")
+    return bound
+
+
+def analyse(policy: Any, horizon: int) -> Analysis:
+    prior = getattr(policy, "prior", None)
+    if not isinstance(prior, FiniteGP):
+        raise ValueError(f"policy needs a FiniteGP prior, which this {type(policy).__name__} lacks")
+    horizon = _checks.whole("horizon", horizon)
+    is_regularised = isinstance(policy, IGPUCB)
+    noise = IGPUCB.regulariser(horizon) if is_regularised else float(prior.noise_variance)
+    largest = float(prior.variance.max())
+    gamma = _bracket(_ByValue((prior.kernel, prior.points)), noise, horizon)
+    return Analysis(prior, noise, gamma, 2 * largest / np.log1p(largest / noise))
+
+
+def bound_if_any(policy: Any, env: Environment, analysis: Analysis) -> Bound | None:
+    """A subclass may act otherwise, and so has none."""
+    prior, noise, gamma, c = analysis
+    t = np.arange(1.0, len(gamma.upper) + 1)
+    if type(policy) is GPUCB:
+        unmet = band_premises(policy, env, analysis)
+        if prior.variance.max() > 1 + 1e-6:
+            unmet += ("k(x, x) exceeds 1",)
+        factor = 8 / np.log1p(1 / noise) * np.asarray(jax.vmap(policy.beta_at)(t), float)
+        return Bound("sqrt(C1 T beta_T gamma_T)", 1 - float(policy.delta), unmet, factor, gamma)
+    if type(policy) is IGPUCB:
+        gain = (
+            gamma.upper if policy.gamma is None else np.maximum.accumulate(policy.gamma[: len(t)])
+        )
+        factor = 4 * c * np.asarray(policy.width_at(gain), float) ** 2
+        unmet = band_premises(policy, env, analysis)
+        return Bound("2 width_T sqrt(c T gamma_T)", 1 - float(policy.delta), unmet, factor, gamma)
+    if type(policy) in (Thompson, IRGPUCB, PIMS):
+        factor = np.full_like(t, c * (2 + 2 * np.log(max(len(prior.mean), 2) / 2)))
+        formula = "sqrt(c (2 + 2 log(|D|/2)) T gamma_T)"
+        return Bound(formula, None, _bayesian_premises(prior, env), factor, gamma)
+    return None
+
+
+def band_premises(policy: Any, env: Environment, analysis: Analysis) -> tuple[str, ...]:
+    """What stands in the way of the confidence band's promise."""
+    if type(policy) is IGPUCB:
+        return _rkhs_premises(policy, env, analysis.gamma)
+    unmet = _bayesian_premises(analysis.prior, env)
+    if isinstance(policy, ConfidenceBound) and (
+        type(policy) is not GPUCB or policy.beta is not None
+    ):
+        return (*unmet, "beta is not Srinivas's schedule")
+    if isinstance(policy, GPUCB) and policy.beta_scale != 1:
+        return (*unmet, "beta is scaled")
+    return unmet
+
+
+def _bayesian_premises(prior: FiniteGP, env: Environment) -> tuple[str, ...]:
+    if type(env) is not FromPrior or not isinstance(env.prior, FiniteGP):
+        return ("the objective is not drawn from a GP",)
+    return _differences(prior, env.prior, "kernel", "points", "mean", "noise_variance")
+
+
+def _rkhs_premises(policy: IGPUCB, env: Environment, gamma: Bracket) -> tuple[str, ...]:
+    if type(env) is not RKHS:
+        return ("the objective's RKHS norm is unknown",)
+    given = gamma.upper if policy.gamma is None else policy.gamma[: len(gamma.upper)]
+    failures = {
+        "the norm exceeds norm_bound": env.norm > policy.norm_bound,
+        "the noise exceeds the model's": env.prior.noise_variance > policy.prior.noise_variance,
+        "gamma is below the certified bound": (given < gamma.upper * (1 - 1e-6)).any(),
+    }
+    unmet = tuple(premise for premise, failed in failures.items() if failed)
+    return _differences(policy.prior, env.prior, "kernel", "points", "mean") + unmet
+
+
+def _differences(model: FiniteGP, truth: FiniteGP, *parts: str) -> tuple[str, ...]:
+    differing = (x for x in parts if _ByValue(getattr(model, x)) != _ByValue(getattr(truth, x)))
+    return tuple(f"the model has the wrong {part}" for part in differing)
+
+
+@dataclasses.dataclass(unsafe_hash=True)
+class _ByValue:
+    """A pytree that compares and hashes by its contents."""
+
+    tree: Any = dataclasses.field(compare=False)
+    contents: Any = dataclasses.field(init=False)
+
+    def __post_init__(self) -> None:
+        skeleton, arrays = split(self.tree)
+        self.contents = (skeleton, *((np.shape(x), np.asarray(x).tobytes()) for x in arrays))
+
+
+@functools.lru_cache(maxsize=8)
+def _bracket(domain: _ByValue, noise: float, horizon: int) -> Bracket:
+    kernel, points = domain.tree
+    bracket = max_information_gain(kernel, points, noise, horizon)
+    for array in bracket:
+        array.setflags(write=False)  # every later bound shares them
+    return bracket

@@ -1,0 +1,61 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from sklearn.gaussian_process import kernels as sk
+
+from jbandit import gp
+
+RNG = np.random.default_rng(0)
+SCALES = [0.5, 2.0, 0.25]
+PAIRS = [
+    (gp.SquaredExponential(SCALES, 2.0), 2 * sk.RBF(SCALES), 3),
+    (gp.Matern(0.5, 0.5), sk.Matern(0.5, nu=0.5), 3),
+    (gp.Matern(1.5, SCALES), sk.Matern(SCALES, nu=1.5), 3),
+    (gp.Matern(2.5, 4.0), sk.Matern(4.0, nu=2.5), 40),
+    (gp.RationalQuadratic(0.5, alpha=3.0), sk.RationalQuadratic(0.5, 3.0), 2),
+    (gp.Periodic(0.5, period=0.75), sk.ExpSineSquared(0.5, 0.75), 1),
+    (gp.Linear(), sk.DotProduct(0), 2),
+    (
+        np.float64(3) * gp.Linear() + gp.Matern() * gp.SquaredExponential(2.0) * 0.5,
+        3 * sk.DotProduct(0) + sk.Matern(nu=2.5) * sk.RBF(2.0) * 0.5,
+        2,
+    ),
+]
+
+
+@pytest.mark.parametrize(("ours", "theirs", "d"), PAIRS)
+def test_kernels_match_scikit_learn(dtype, ours, theirs, d):
+    x, y = RNG.random((7, d)), RNG.random((5, d))
+    np.testing.assert_allclose(
+        ours(x, y), theirs(x, y), rtol=1e-6 if dtype == np.float32 else 1e-10
+    )
+    np.testing.assert_allclose(ours(x), theirs(x), rtol=1e-6)
+    assert ours(x).dtype == dtype
+
+
+@pytest.mark.parametrize(("kernel", "_", "d"), PAIRS)
+def test_gradients_are_finite_at_distance_zero(kernel, _, d):
+    gradients = jax.grad(lambda k, x: k(x).sum(), (0, 1))(kernel, jnp.ones((2, d)))
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradients))
+
+
+def test_a_known_value():
+    assert gp.Matern(2.5)([[0, 0]], [[0.6, 0.8]]).item() == pytest.approx(0.523994109, rel=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: gp.SquaredExponential(0), "lengthscale must be positive"),
+        (lambda: gp.Matern(2.0), "nu must be 0.5, 1.5 or 2.5"),
+        (lambda: -1 * gp.Linear(), "factor must be positive"),
+        (lambda: gp.Linear()([0, np.nan]), r"points\[1\] is nan"),
+        (lambda: gp.Linear()(np.ones((3, 2)), np.ones((3, 3))), "others has 3 dimensions"),
+        (lambda: gp.Matern(0.5, [1, 2])(np.ones((3, 3))), "2 entries, but points have 3"),
+        (lambda: gp.FiniteGP(gp.Matern(0.5, [1, 2]), [0, 1], 1), "2 entries, but points have 1"),
+    ],
+)
+def test_bad_input_is_named(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
