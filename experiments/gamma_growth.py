@@ -1,7 +1,7 @@
 """The bracket on gamma_T by kernel and dimension, beside the known rates of growth.
 
-The rates are upper bounds, asymptotic, and for a continuum. On finitely many points gamma_T ends up growing
-like log T, once every point has been seen.
+The rates are asymptotic upper bounds for a continuum. On finitely many points gamma_T ends up
+growing like log T, once every point has been seen.
 """
 
 import functools

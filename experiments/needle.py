@@ -1,7 +1,7 @@
 """Why continuity alone gives no rate: a smooth function can hide a peak as narrow as it likes.
 
-A model that is too smooth takes a narrow peak for noise. One that is rough enough finds it, but only
-by a search whose length grows as the peak narrows.
+A model that is too smooth takes a narrow peak for noise. One that is rough enough finds it, but
+only by a search whose length grows as the peak narrows.
 """
 
 import numpy as np

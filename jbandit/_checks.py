@@ -71,6 +71,8 @@ def array(name: str, value: Any) -> Any:
 def numbers(name: str, value: Any) -> np.ndarray:
     if np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; drop them, or pass a plain array and a mask")
+    if getattr(getattr(value, "dtype", None), "kind", "") in ("M", "m"):
+        raise ValueError(f"{name} holds dates or durations; give numbers, such as seconds")
     try:
         return np.array(value, np.float64)
     except (TypeError, ValueError) as error:

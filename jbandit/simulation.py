@@ -45,7 +45,7 @@ def simulate(key: Array, policy: Policy, env: Environment, horizon: int) -> Trac
     if not _checks.is_traced(env):
         with jax.core.eval_context():
             env.require_precision(horizon)
-    policy, env = prepared((policy, env), horizon)
+    policy, env = prepared(policy, env, horizon)
     trace, faults = _simulate(key, policy, env, problem)
     if not _checks.is_traced(faults) and np.asarray(faults)[-1]:
         step = np.flatnonzero(faults)[0]

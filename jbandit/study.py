@@ -59,7 +59,7 @@ def run(
     measurements = _measurements(record)
     problem = loop.problem_of(env, horizon)
     env.require_precision(horizon)
-    *ready, ready_env = prepared([*named.values(), env], horizon)
+    ready, ready_env = prepared(list(named.values()), env, horizon)
 
     jobs = []
     for name, policy in zip(named, ready, strict=True):

@@ -36,9 +36,11 @@ def _gp(arguments: argparse.Namespace) -> None:
         "Thompson": jb.policies.Thompson(model),
     }
     with output.folder(arguments, "gp") as folder:
+        bounds = {
+            name: jb.proof.regret_bound(x, env, arguments.horizon) for name, x in policies.items()
+        }
         size = (arguments.horizon, arguments.runs, arguments.seed)
         ds = jb.run(policies, env, *size, record=jb.proof.RECORD)
-        bounds = {name: jb.proof.regret_bound(x, env, ds.horizon) for name, x in policies.items()}
         table = jb.proof.check(ds, policies, env)
         written = output.write(folder, arguments, ds, _figure(ds, bounds, model, env))
     gamma = bounds["GP-UCB"].gamma

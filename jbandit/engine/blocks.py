@@ -81,6 +81,7 @@ class Survey(NamedTuple):
     program: Program
     own: list[Any]  # the shapes of the arrays that each run has to itself
     reading: Reading  # and of one reading
+    multiplies_matrices: bool
 
 
 def survey(parts: Skeleton, arrays: list[Array], problem: Problem, record: Record) -> Survey:
@@ -99,14 +100,16 @@ def survey(parts: Skeleton, arrays: list[Array], problem: Problem, record: Recor
         after_step = lanes.dependent_outputs(stepping, fixed + varies)
         grown = [before or after for before, after in zip(varies, after_step, strict=True)]
     program = Program(parts, record, jax.tree.structure(one), tuple(grown))
-    return Survey(program, program.pack(one).own, jax.eval_shape(read, arrays, _STEP, one))
+    reading = jax.eval_shape(read, arrays, _STEP, one)
+    return Survey(
+        program, program.pack(one).own, reading, lanes.uses(stepping.jaxpr, "dot_general")
+    )
 
 
 def start(
     program: Program, problem: Problem, arrays: list[Array], seed: Array, first: Array
 ) -> Block:
     """The block that begins with run number `first`."""
-
     policy, env = program.parts.fill(arrays)
 
     def one(number: Array) -> tuple[Any, ...]:
@@ -140,8 +143,5 @@ def advance(
     row = jax.eval_shape(read, stops[0], block)
     blank = jax.tree.map(lambda x: jnp.zeros((program.capacity, *x.shape), x.dtype), row)
     block, readings = lax.fori_loop(0, n_stops, to_next_stop, (block, blank))
-    return (
-        block,
-        readings,
-        program.measure(functools.partial(tally.finish, env, stops[n_stops]), block),
-    )
+    outcome = program.measure(functools.partial(tally.finish, env, stops[n_stops]), block)
+    return block, readings, outcome

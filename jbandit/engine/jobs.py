@@ -1,6 +1,5 @@
-"""Cutting a policy's runs into blocks that suit the machine, and working through them."""
+"""Compiling a policy's program, and working through its blocks of runs on every core."""
 
-import dataclasses
 import functools
 import os
 import threading
@@ -15,18 +14,14 @@ import numpy as np
 from jbandit._pytree import Skeleton, n_bytes, split
 from jbandit.engine import blocks, loop
 from jbandit.engine.blocks import Program, Survey
+from jbandit.engine.layout import lay_out
 from jbandit.engine.preparation import fingerprinted
 from jbandit.engine.tally import Outcome, Reading, Record
 from jbandit.envs import Environment
-from jbandit.numerics.lanes import COMPILES_WHOLE_LOOPS, cpu_options
+from jbandit.numerics.lanes import cpu_options
 from jbandit.policies import Policy
 from jbandit.problem import Problem
 
-_LANES = 8  # float32 numbers in a SIMD register
-_CPU_WIDTH_SCALE = 2000 if COMPILES_WHOLE_LOOPS else 5000  # fitted on 2 to 1,000 arms
-_CACHE_BYTES = 2**19  # the second level, of one core
-_ACCELERATOR_BLOCK_BYTES = 2**27
-_READING_BYTES = 2**22
 _CALL_SECONDS = 0.25  # between updates of the progress bar, and chances to interrupt
 
 
@@ -71,7 +66,7 @@ class Job:
         self._setting = _Setting(jax.default_backend(), jax.enable_x64.value)
         record = fingerprinted(record, policy, self._problem)
         survey = _survey(parts, self._types, self._problem, record, self._setting)
-        self._program = _lay_out(survey, runs, horizon)
+        self._program = lay_out(survey, -(-runs // n_workers()), horizon)
         self.reading = survey.reading
         state_bytes = self._program.width * n_bytes(survey.own)
         readings_bytes = self._program.width * self._program.capacity * n_bytes(survey.reading)
@@ -140,26 +135,6 @@ def work_through(
             ended.set()
 
 
-def _lay_out(survey: Survey, runs: int, horizon: int) -> Program:
-    """Widths are powers of two, so that few numbers of runs need a program of their own."""
-    run_bytes, share = n_bytes(survey.own), -(-runs // n_workers())
-    # A matrix vectorises by itself, and its products want the runs first.
-    has_matrix = any(x.ndim > 1 and x.size > 128 for x in jax.tree.leaves(survey.own))
-    if jax.default_backend() != "cpu":
-        best = _ACCELERATOR_BLOCK_BYTES / run_bytes
-    elif share <= _LANES // 2 or run_bytes > _CACHE_BYTES:
-        best = 1
-    else:
-        # A wider block spreads each kernel's overhead, and a narrower one stays in the cache.
-        best = max(_CPU_WIDTH_SCALE / run_bytes**0.5, 2 * _LANES if has_matrix else _LANES)
-        if share > 1024:  # short runs are widened further, to spread the cost of a call
-            best = max(best, min(2**25 / horizon, _CACHE_BYTES) / run_bytes)
-    width = min(2 ** max(int(best).bit_length() - 1, 0), 2 ** (share - 1).bit_length())
-    capacity = int(np.clip(_READING_BYTES // (width * n_bytes(survey.reading)), 1, 128))
-    runs_last = width >= _LANES and not has_matrix
-    return dataclasses.replace(survey.program, width=width, capacity=capacity, runs_last=runs_last)
-
-
 @functools.lru_cache(maxsize=128)
 def _survey(
     parts: Skeleton, types: tuple[Any, ...], problem: Problem, record: Record, _: _Setting
@@ -194,11 +169,8 @@ def _jitted(backend: str, tiny: bool) -> tuple[Any, Any]:
 def _in_working_precision(array: Any) -> jax.Array:
     """It may have been made while float64 was on."""
     placed = jax.device_put(array)
-    return (
-        placed.astype(np.float32)
-        if placed.dtype == np.float64 and not jax.enable_x64.value
-        else placed
-    )
+    is_too_wide = placed.dtype == np.float64 and not jax.enable_x64.value
+    return placed.astype(np.float32) if is_too_wide else placed
 
 
 def _on_host(tree: Any, index: Any) -> Any:

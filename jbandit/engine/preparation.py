@@ -15,19 +15,22 @@ from jbandit.posteriors import Posterior
 from jbandit.problem import Problem
 
 
-def prepared(parts: Any, horizon: int) -> Any:
-    """Policies and environments with each concrete prior in them prepared, once."""
+def prepared(policies: Any, env: Any, horizon: int) -> tuple[Any, Any]:
+    """The policies and the environment, with each concrete prior in them prepared once."""
     done: dict[int, Posterior] = {}
 
-    def prepare(node: Any) -> Any:
-        if not isinstance(node, Posterior) or is_traced(node):
-            return node
-        if id(node) not in done:
-            done[id(node)] = node.prepare(horizon)
-        return done[id(node)]
+    def prepare(tree: Any, learns: bool) -> Any:
+        def one(node: Any) -> Any:
+            if not isinstance(node, Posterior) or is_traced(node):
+                return node
+            if id(node) not in done:
+                done[id(node)] = node._prepared(horizon, learns)
+            return done[id(node)]
+
+        return jax.tree.map(one, tree, is_leaf=lambda node: isinstance(node, Posterior))
 
     with jax.core.eval_context():
-        return jax.tree.map(prepare, parts, is_leaf=lambda node: isinstance(node, Posterior))
+        return prepare(policies, learns=True), prepare(env, learns=False)
 
 
 @dataclasses.dataclass(frozen=True)

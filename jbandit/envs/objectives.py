@@ -45,9 +45,8 @@ class RKHS(DrawnArms):
 
     def draw(self, key: Array) -> Instance:
         centres_key, weights_key = jax.random.split(key)
-        centres = jax.random.randint(
-            centres_key, (self.n_centres,), 0, len(self.prior.mean), jnp.int32
-        )
+        usable = (self.prior.variance > 0).astype(float)  # elsewhere k(c, .) is 0
+        centres = jax.random.choice(centres_key, len(usable), (self.n_centres,), p=usable)
         weights = jax.random.normal(weights_key, (self.n_centres,))
         values = _unit_norm(self.prior.kernel, self.prior._points, centres, weights)
         return Instance.of(self.prior.mean + self.norm * values)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from jbandit import _checks
 from jbandit._pytree import jit, replace
 from jbandit.gp.cholesky import Factor
-from jbandit.numerics import random
+from jbandit.numerics import random, special
 from jbandit.numerics.lanes import at_arm, once
 from jbandit.numerics.summation import Sum
 from jbandit.posteriors import Posterior
@@ -48,7 +48,11 @@ class GPPosterior(Posterior):
 
     @property
     def std(self) -> Array:
-        return jnp.sqrt(self.variance)
+        return special.root(self.variance)
+
+    @property
+    def noise_variance(self) -> Array:
+        return self._model.noise_variance
 
     @property
     def information_gain(self) -> Array:
@@ -181,6 +185,7 @@ class History(GPPosterior):
         factor, covariance = self._factor.extend(arm, at_arm(self._gram, arm), noise)
         variance = jnp.maximum(at_arm(covariance, arm), 0)
         step = once((centred_reward - at_arm(self._shift, arm)) / (variance + noise))
+        step = jnp.where(self._factor.t < len(self._arms), step, jnp.nan)  # out of room
         arms = self._arms.at[self._factor.t].set(arm)
         return replace(
             self, _factor=factor, _arms=arms, _shift=self._shift + step * covariance

@@ -3,6 +3,7 @@
 It serves three ends: a posterior, the greedy design, and, with no noise, low-rank features.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
@@ -59,14 +60,19 @@ class Factor(NamedTuple):
         return Factor(self.t + 1, rows, deviations, latest, variance), covariance
 
 
+def rows_of(kernel: Kernel, x: Array) -> Callable[[Array], Array]:
+    """Each row of the kernel's matrix when it is asked for."""
+    return lambda point: kernels.matrix(kernel, x[point][None], x)[0]
+
+
 def observe_most_uncertain(
-    factor: Factor, kernel: Kernel, x: Array, noise: Array
+    factor: Factor, prior_covariance: Callable[[Array], Array], noise: Array
 ) -> tuple[Factor, Array, Array]:
     """Also returns the point, and its variance from just before."""
     # Not argmax, which JAX cannot lower for float64 once the setting has been restored.
-    positions = lax.iota(jnp.int32, len(x))
-    point = jnp.where(factor.variance == factor.variance.max(), positions, len(x) - 1).min()
-    factor, covariance = factor.extend(point, kernels.matrix(kernel, x[point][None], x)[0], noise)
+    positions = lax.iota(jnp.int32, len(factor.variance))
+    point = jnp.where(factor.variance == factor.variance.max(), positions, positions[-1]).min()
+    factor, covariance = factor.extend(point, prior_covariance(point), noise)
     return factor, point, jnp.maximum(covariance[point], 0)
 
 
@@ -89,7 +95,7 @@ def features_within(kernel: Kernel, x: Any, tolerance: Any, capacity: int) -> Fe
         return (factor.t < capacity) & (factor.variance.max() > tolerance)
 
     def pivot(factor: Factor) -> Factor:
-        return observe_most_uncertain(factor, kernel, x, jnp.zeros(()))[0]
+        return observe_most_uncertain(factor, rows_of(kernel, x), jnp.zeros(()))[0]
 
     factor = lax.while_loop(unfinished, pivot, Factor.empty(prior, capacity))
     sound = jnp.all(factor.variance >= -1e-9 * prior.max())

@@ -16,6 +16,7 @@ from jbandit.gp.beliefs import GPPosterior, History, Model, SquareRoot
 from jbandit.gp.kernels import Kernel
 from jbandit.gp.regression import Regression
 from jbandit.numerics.float64 import Exact, in_float64
+from jbandit.numerics.special import root
 from jbandit.posteriors import Posterior
 from jbandit.posteriors.marginals import Shape
 from jbandit.problem import Problem
@@ -40,7 +41,7 @@ class FiniteGP(Posterior):
     mean: Array
     rank: int | None = eqx.field(static=True)
     _points: Exact
-    # What `prepare` works out once for a study.
+    # What `_prepared` works out once for a study.
     _features: Array | None
     _gram: Array | None
 
@@ -76,7 +77,7 @@ class FiniteGP(Posterior):
 
     @property
     def std(self) -> Array:
-        return jnp.sqrt(self.variance)
+        return root(self.variance)
 
     def observe(self, arm: ArrayLike, reward: ArrayLike, context: Any = None) -> GPPosterior:
         """The posterior after one reward. It has the same method."""
@@ -84,7 +85,7 @@ class FiniteGP(Posterior):
 
     def sample_mean(self, key: Array, shape: Shape = ()) -> Array:
         """Exact joint draws of the function, with `shape` before the axis of points."""
-        mean, features, _ = self._model(None)
+        mean, features, _ = self._model(None, learns=False)
         # JAX's normals come in a fixed order, so a key gives the same function at any rank.
         z = jax.random.normal(
             _checks.key(key), (len(features), *_checks.shape(shape)), features.dtype
@@ -99,13 +100,13 @@ class FiniteGP(Posterior):
         index, y = _checks.indices("arms", arms, len(self.mean)), _checks.exact("rewards", rewards)
         if y.shape != index.shape:
             raise ValueError(f"rewards must have shape {index.shape}, but has {y.shape}")
-        traced = _checks.is_traced(index, self.mean)
-        points, mean = self.points, self.mean if traced else np.asarray(self.mean, np.float64)
-        if _checks.is_traced(index):
-            points = jnp.asarray(points)
-        return Regression(
-            self.kernel, points[index], y - mean[index], self.noise_variance
-        ).log_evidence()
+        points = jax.tree.map(lambda part: part[index], self._points)
+        mean = (
+            self.mean[index]
+            if _checks.is_traced(index, self.mean)
+            else np.asarray(self.mean)[index]
+        )
+        return Regression(self.kernel, points, y - mean, self.noise_variance).log_evidence()
 
     def start(self, problem: Problem) -> GPPosterior:
         self.require_arms(problem.n_arms)
@@ -118,34 +119,41 @@ class FiniteGP(Posterior):
         if len(self.mean) != n_arms:
             raise ValueError(f"prior has {len(self.mean)} points, but there are {n_arms} arms")
 
-    def prepare(self, horizon: int) -> Self:
+    def _prepared(self, horizon: int, learns: bool) -> Self:
         """Find the numerical rank, and with it the cheaper form of the posterior."""
         n, noise = len(self.mean), float(self.noise_variance)
         signal = float(np.max(self.variance))
         dtype = self.noise_variance.dtype
-        _precision.require_noise_resolved(noise, signal, np.asarray(self.mean), horizon, dtype)
-        # What is dropped is under a thousandth of the least variance that the horizon can reach.
-        tolerance = min(1e-3 * noise / horizon, 1e-6 * signal)
+        if learns:
+            _precision.require_noise_resolved(noise, signal, np.asarray(self.mean), horizon, dtype)
+        tolerance = min(_tolerances(noise, signal, horizon))
         features = cholesky.features(self.kernel, self._points, n, tolerance, n).rows
         is_noisy = noise > 1e4 * np.finfo(dtype).eps * signal  # History subtracts variances
         prefers_history = is_noisy and horizon <= 2 * n and horizon * n < 8 * len(features) ** 2
         gram = self.kernel(self.points) if prefers_history and n <= 8 * len(features) else None
         return replace(self, _features=features, _gram=gram)
 
-    def _model(self, horizon: int | None) -> Model:
+    def _model(self, horizon: int | None, learns: bool = True) -> Model:
         features = self._features
         if features is None and not _checks.is_traced(self):
             with jax.core.eval_context():
-                features = self.prepare(horizon or _ASSUMED_HORIZON)._features
+                features = self._prepared(horizon or _ASSUMED_HORIZON, learns)._features
         if features is None:
             message = "FiniteGP's draws and updates have no gradient in the kernel; use Regression"
             kernel, points = refuse_gradient((self.kernel, self._points), message)
             capacity = self.rank or len(self.mean)
             inputs.require_room(capacity, len(self.mean), 3, "give FiniteGP a rank")
             found = cholesky.features_within(kernel, points, 0.0, capacity)
-            enough = found.residual <= 1e-2 * self.noise_variance / (horizon or 1)
+            signal = (found.rows**2).sum(0).max()
+            limit = jnp.minimum(*_tolerances(self.noise_variance, signal, horizon or 1))
+            enough = found.residual <= jnp.maximum(limit, 2e-14 * signal)
             features = jnp.where(found.sound & enough, found.rows, jnp.nan)
         return Model(self.mean, jnp.asarray(features), self.noise_variance)
+
+
+def _tolerances(noise: Any, signal: Any, horizon: int) -> tuple[Any, Any]:
+    """The variance left out of the features is slight beside the least in a run, and the most."""
+    return 1e-3 * noise / horizon, 1e-6 * signal
 
 
 _diagonal = in_float64(kernels.diagonal)

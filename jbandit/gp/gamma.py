@@ -47,7 +47,7 @@ class _Greedy(NamedTuple):
 def greedy_design(
     kernel: Kernel, points: ArrayLike, noise_variance: ArrayLike, horizon: int
 ) -> Design:
-    """Observe the point of largest variance, again and again. Memory is horizon by n."""
+    """Observe the point of largest variance, again and again."""
     greedy = _greedy(kernel, *_checked(kernel, points, noise_variance, horizon))
     return Design(greedy.indices, greedy.gain)
 
@@ -76,8 +76,9 @@ def max_information_gain(
     for intercept, slope in [*lines, *_tangents(kernel, x, noise, anchors)]:
         upper = np.fmin(upper, intercept + slope * t)
     upper = np.minimum.accumulate(upper[::-1])[::-1]  # gamma_T never falls as T grows
-    margin = _ROUNDING + 1e-15 * t * np.expm1(2 * greedy.gain[0]) / np.maximum(greedy.gain, 1e-300)
-    return Bracket(greedy.gain * (1 - margin), upper * (1 + margin), greedy.indices)
+    # Each step's variance carries float64's rounding of the largest prior variance.
+    margin = _ROUNDING * upper + 1e-15 * t * np.expm1(2 * greedy.gain[0])
+    return Bracket(np.maximum(greedy.gain - margin, 0), upper + margin, greedy.indices)
 
 
 def _checked(kernel: Any, points: Any, noise_variance: Any, horizon: Any) -> tuple[Any, float, int]:
@@ -88,31 +89,51 @@ def _checked(kernel: Any, points: Any, noise_variance: Any, horizon: Any) -> tup
         )
     x, horizon = inputs.points("points", points), _checks.whole("horizon", horizon)
     _checks.whole("the number of points", len(x))
-    inputs.require_room(horizon, len(x), 2, "use fewer points or a shorter horizon")
+    inputs.require_room(_stage(horizon, len(x)), len(x), 3, "use fewer points or a shorter horizon")
+    _checks.require_memory(200.0 * horizon, f"a horizon of {horizon:,}", "use a shorter one")
     return x, float(inputs.one_noise(noise_variance)), horizon
 
 
 def _greedy(kernel: Kernel, x: np.ndarray, noise: float, horizon: int) -> _Greedy:
     with jax.enable_x64(True):
         greedy = _Greedy(*map(np.asarray, _greedy_steps(kernel, x, noise, horizon)))
-    if greedy.gain[0] > np.log(1e12) / 2:
+    if greedy.gain[0] > np.log(1.01e12) / 2:
         raise ValueError("noise_variance must be at least 1e-12 of the kernel's variance")
     if not (greedy.smallest_variance >= -1e-9 * noise * np.expm1(2 * greedy.gain[0])).all():
         raise ValueError("kernel is not positive semi-definite on these points, or gives NaN")
     return greedy
 
 
+def _stage(horizon: int, n: int) -> int:
+    """The rows to keep. A longer history is folded into the covariance matrix, stage by stage."""
+    return horizon if horizon <= 4 * n else n
+
+
 @in_float64
 def _greedy_steps(kernel: Kernel, x: Any, noise: Any, horizon: int) -> _Greedy:
-    def step(carry: tuple[Factor, Array], _: None) -> tuple[tuple[Factor, Array], _Greedy]:
-        factor, point, variance = cholesky.observe_most_uncertain(carry[0], kernel, x, noise)
-        counts, left = carry[1].at[point].add(1), factor.variance
-        least = jnp.where(jnp.isnan(left), -jnp.inf, left).min()
-        found = _Greedy(point, jnp.log1p(variance / noise) / 2, left.max(), counts @ left, least)
-        return (factor, counts), found
+    length, no_counts = _stage(horizon, len(x)), jnp.zeros(len(x))
 
-    first = (Factor.empty(kernels.diagonal(kernel, x), horizon), jnp.zeros(len(x)))
-    steps = lax.scan(step, first, length=horizon)[1]
+    def stage(covariance: Any, variance: Array, counts: Array) -> tuple[Any, _Greedy]:
+        def step(carry: tuple[Factor, Array], _: None) -> tuple[tuple[Factor, Array], _Greedy]:
+            factor, point, before = cholesky.observe_most_uncertain(carry[0], covariance, noise)
+            counts, left = carry[1].at[point].add(1), factor.variance
+            least = jnp.where(jnp.isnan(left), -jnp.inf, left).min()
+            gain = jnp.log1p(before / noise) / 2
+            return (factor, counts), _Greedy(point, gain, left.max(), counts @ left, least)
+
+        return lax.scan(step, (Factor.empty(variance, length), counts), length=length)
+
+    def fold(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], _Greedy]:
+        gram, counts = carry
+        (factor, counts), steps = stage(lambda point: gram[point], jnp.diagonal(gram), counts)
+        return (gram - factor.rows.T @ factor.rows, counts), steps
+
+    if length == horizon:
+        steps = stage(cholesky.rows_of(kernel, x), kernels.diagonal(kernel, x), no_counts)[1]
+    else:
+        first = (kernels.matrix(kernel, x, x), no_counts)
+        stages = lax.scan(fold, first, length=-(-horizon // length))[1]
+        steps = jax.tree.map(lambda values: values.ravel()[:horizon], stages)
     return steps._replace(gain=steps.gain.cumsum())
 
 

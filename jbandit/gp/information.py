@@ -76,23 +76,33 @@ def whitened_factor(gram: Array, noise: Array) -> Array:
     return lax.linalg.cholesky(whitened.T, symmetrize_input=False)
 
 
-def increments_from(factor: Array, signal: Array) -> Array:
-    """Given the factor, and each point's prior variance over its noise variance."""
+def increments_from(factor: Array, kernel: Kernel, x: Array, signal: Array) -> Array:
+    """`signal` is each variance over its noise. An unsound factor gives NaN, in gradients too."""
     pivots = jnp.diagonal(factor)
-    increments = jnp.log(pivots)
     # Beside 1 a faint signal is rounded away, and too faint to be screened by the other points.
-    increments = jnp.where(signal.sum() < 1e-7, jnp.log1p(signal) / 2, increments)
-    rounding = jnp.finfo(factor.dtype).eps * signal
-    sound = (pivots**2 >= 1 - 1e3 * rounding - 1e-9) & (rounding < 1e-3 * pivots**2)
-    return jnp.where(sound, increments, jnp.nan)
+    increments = jnp.where(signal.sum() < 1e-7, jnp.log1p(signal) / 2, jnp.log(pivots))
+    sound = jnp.all(jnp.finfo(factor.dtype).eps * signal < 1e-3 * pivots**2)
+    if not kernels.is_built_in(kernel):
+        skew, indefinite = _defects(kernels.matrix(kernel, x, x), 0.0)
+        sound &= ~skew & ~indefinite
+    return increments * jnp.where(sound, 1, jnp.nan)
+
+
+def _defects(gram: Array, resolution: Any) -> tuple[Array, Array]:
+    """Whether a matrix is asymmetric, and whether indefinite, beyond its entries' rounding."""
+    gram = lax.stop_gradient(gram)
+    variances, slack = jnp.abs(jnp.diagonal(gram)), 64 * jnp.maximum(resolution, 1e-14)
+    skew = jnp.abs(gram - gram.T) > slack * jnp.sqrt(variances[:, None] * variances[None])
+    allowance = slack * (len(gram) + 1) ** 0.5 * variances + 1e-300
+    return skew.any(), jnp.isnan(whitened_factor(gram, allowance)).any()
 
 
 def require_factored(result: Any) -> Any:
     first = result[0] if isinstance(result, tuple) else result
     if not _checks.is_traced(first) and np.isnan(np.asarray(first)).any():
         raise ValueError(
-            "the covariance cannot be factored: the kernel is not positive semi-definite, gives "
-            "NaN, or has a variance over 1e12 times noise_variance"
+            "the covariance cannot be factored: the kernel is not symmetric positive semi-definite, "
+            "gives NaN, or has a variance over 1e12 times noise_variance"
         )
     return result
 
@@ -106,7 +116,7 @@ def _checked(kernel: Any, points: Any, noise_variance: Any) -> tuple[Any, Any]:
 
 def _each(kernel: Kernel, x: Array, noise: Array) -> Array:
     factor = whitened_factor(kernels.matrix(kernel, x, x), noise)
-    return increments_from(factor, kernels.diagonal(kernel, x) / noise)
+    return increments_from(factor, kernel, x, kernels.diagonal(kernel, x) / noise)
 
 
 _increments = in_float64(_each)
@@ -130,14 +140,10 @@ def _gain_from_gram(gram: Array, noise: Array, resolution: Any) -> tuple[Array, 
     signal = jnp.diagonal(gram) / noise
     gain = jnp.where(signal.sum() < 1e-7, signal.sum() / 2, jnp.log(jnp.diagonal(factor)).sum())
 
-    gram, symmetric, factor, noise = lax.stop_gradient((gram, symmetric, factor, noise))
-    variances = jnp.abs(jnp.diagonal(gram))
-    slack = jnp.maximum(resolution, 1e-14) * 64  # what building the matrix may have cost an entry
-    skew = jnp.abs(gram - gram.T) > slack * jnp.sqrt(variances[:, None] * variances[None])
-    indefinite = jnp.isnan(whitened_factor(symmetric, slack * (n + 1) ** 0.5 * variances + 1e-300))
+    gram, factor, noise = lax.stop_gradient((gram, factor, noise))
     # To first order, independent errors e_ij move the gain by sum e_ij (K + noise)^-1_ij / 2.
     root = lax.linalg.triangular_solve(factor, jnp.eye(n), left_side=True, lower=True)
     root = root * lax.rsqrt(jnp.broadcast_to(noise, (1, n)))
     error = resolution / 4 * jnp.linalg.norm(root.T @ root * gram)
-    faults = (skew.any(), indefinite.any(), ~(error <= _TOLERANCE * gain))
+    faults = (*_defects(gram, resolution), ~(error <= _TOLERANCE * gain))
     return gain, tuple(fault.astype(float) for fault in faults)

@@ -7,14 +7,17 @@ from jbandit import _checks
 
 def points(name: str, value: Any, like: Any = None) -> Any:
     """With shape (n, d), and as many dimensions as the points `like` have."""
-    array = _checks.exact(name, value)
-    if array.ndim not in (1, 2) or 0 in array.shape[1:]:
-        raise ValueError(f"{name} must have shape (n,) or (n, d), but has shape {array.shape}")
-    array = array[:, None] if array.ndim == 1 else array
+    array = as_rows(name, _checks.exact(name, value))
     if like is not None and array.shape[1] != like.shape[1]:
         dimensions = f"{array.shape[1]} dimensions, but the other points have {like.shape[1]}"
         raise ValueError(f"{name} has {dimensions}; one point has shape (1, d)")
     return array
+
+
+def as_rows(name: str, array: Any) -> Any:
+    if array.ndim not in (1, 2) or 0 in array.shape[1:]:
+        raise ValueError(f"{name} must have shape (n,) or (n, d), but has shape {array.shape}")
+    return array[:, None] if array.ndim == 1 else array
 
 
 def per_point(name: str, value: Any, n: int, domain: _checks.Domain = _checks.FINITE) -> Any:

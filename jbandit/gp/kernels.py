@@ -19,6 +19,7 @@ from jbandit._pytree import Module
 from jbandit.gp import inputs
 from jbandit.numerics.float64 import in_float64
 from jbandit.numerics.lanes import once
+from jbandit.numerics.special import root
 
 
 class Kernel(Module):
@@ -57,6 +58,12 @@ def matrix(kernel: Kernel, x: Array, y: Array) -> Array:
 
 def diagonal(kernel: Kernel, x: Any) -> Array:
     return jax.vmap(lambda point: matrix(kernel, point[None], point[None])[0, 0])(x)
+
+
+def is_built_in(kernel: Kernel) -> bool:
+    """Such a kernel is known to be a covariance, and needs no check."""
+    parts = (kernel.left, kernel.right) if isinstance(kernel, Sum | Product) else ()
+    return type(kernel).__module__ == __name__ and all(map(is_built_in, parts))
 
 
 def require_kernel(kernel: Any) -> None:
@@ -119,8 +126,7 @@ class Matern(Stationary):
         self.nu = float(nu)
 
     def correlation(self, r2: Array) -> Array:
-        # The root has no finite slope at 0, where the kernel's is 0 or, for nu = 1/2, undefined.
-        s = jnp.where(r2 == 0, 0, math.sqrt(2 * self.nu) * jnp.sqrt(jnp.where(r2 == 0, 1, r2)))
+        s = math.sqrt(2 * self.nu) * root(r2)
         polynomial: Any = {0.5: 1, 1.5: 1 + s, 2.5: 1 + s + s**2 / 3}[self.nu]
         return polynomial * jnp.exp(-s)
 
@@ -144,18 +150,21 @@ class Periodic(Stationary):
     """variance exp(-2 sum sin(pi (x - y) / period)**2 / lengthscale**2), summed over dimensions."""
 
     period: Array
+    _residual: Array  # what rounding took from the period, which adds up over many periods
 
     def __init__(
         self, lengthscale: ArrayLike = 1.0, variance: ArrayLike = 1.0, *, period: ArrayLike = 1.0
     ) -> None:
         super().__init__(lengthscale, variance)
         self.period = _per_dimension("period", period)
+        rounded = self.period if _checks.is_traced(period) else _checks.floats("period", period)
+        self._residual = jnp.asarray(_checks.exact("period", period) - rounded, self.period.dtype)
 
     def correlation(self, r2: Array) -> Array:
         return jnp.exp(-2 * r2)
 
     def _square_norm(self, difference: Array) -> Array:
-        period = _matched("period", self.period, difference)
+        period = _matched("period", self.period + jax.lax.stop_gradient(self._residual), difference)
         return super()._square_norm(jnp.sin(math.pi * difference / period))
 
 

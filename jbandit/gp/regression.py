@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -38,7 +39,7 @@ class Regression(Module):
     def __init__(
         self,
         kernel: Kernel,
-        points: ArrayLike,
+        points: ArrayLike | Exact,
         targets: ArrayLike,
         noise_variance: ArrayLike,
         *,
@@ -46,19 +47,22 @@ class Regression(Module):
         mask: ArrayLike | None = None,
     ) -> None:
         kernels.require_kernel(kernel)
-        x, y = _checks.array("points", points), _checks.array("targets", targets)
-        counted = np.ones(x.shape[:1]) if mask is None else _checks.array("mask", mask)
-        for name, array in (("targets", y), ("mask", counted)):
-            if array.shape != x.shape[:1]:
-                raise ValueError(f"{name} must have shape {x.shape[:1]}, but has {array.shape}")
+        self._points = _unchecked("points", points)
+        self._targets = _unchecked("targets", targets)
+        n = self._points.value.shape[:1]
+        counted = np.ones(n) if mask is None else _checks.array("mask", mask)
+        for name, array in (("targets", self._targets.value), ("mask", counted)):
+            if array.shape != n:
+                raise ValueError(f"{name} must have shape {n}, but has {array.shape}")
+        for name, given in (("points", self._points), ("targets", self._targets)):
+            if not _checks.is_traced(given, counted):
+                _checks.exact(name, np.where(counted != 0, np.asarray(given.value).T, 0).T)
+        self._points = jax.tree.map(lambda x: inputs.as_rows("points", x), self._points)
         self._counted = jnp.asarray(counted != 0, float)
-        x = inputs.points("points", _blanked(x, counted.reshape(-1, *[1] * (x.ndim - 1))))
-        inputs.require_room(len(x), len(x), 3)
-        self._points = Exact.of(x)
-        self._targets = Exact.of(_checks.exact("targets", _blanked(y, counted)))
+        inputs.require_room(len(counted), len(counted), 3)
         self.kernel, self.mean = kernel, _checks.scalar("mean", mean)
         noise = _checks.floats("noise_variance", noise_variance, _checks.POSITIVE)
-        self.noise_variance = jnp.asarray(inputs.noise(noise, len(x)), noise.dtype)
+        self.noise_variance = jnp.asarray(inputs.noise(noise, *n), noise.dtype)
 
     def predict(self, points: ArrayLike) -> tuple[Array, Array]:
         """The posterior mean and variance of the function, without noise, at new points."""
@@ -77,9 +81,8 @@ class Regression(Module):
         return information.require_factored(_log_evidence(self))
 
 
-def _blanked(array: np.ndarray, counted: np.ndarray) -> np.ndarray:
-    xp = jnp if _checks.is_traced(array, counted) else np
-    return array if xp is np and counted.all() else xp.where(counted != 0, array, 0)
+def _unchecked(name: str, value: Any) -> Exact:
+    return value if isinstance(value, Exact) else Exact.of(_checks.array(name, value))
 
 
 class _Solved:
@@ -87,18 +90,17 @@ class _Solved:
 
     def __init__(self, fit: Any) -> None:
         self._fit, counted = fit, fit._counted
-        gram = (
-            kernels.matrix(fit.kernel, fit._points, fit._points) * counted[:, None] * counted[None]
-        )
+        self._x = jnp.where(counted[:, None] > 0, fit._points, 0)
+        gram = kernels.matrix(fit.kernel, self._x, self._x) * counted[:, None] * counted[None]
         factor = information.whitened_factor(gram, fit.noise_variance)
-        self.gain = information.increments_from(
-            factor, jnp.diagonal(gram) / fit.noise_variance
-        ).sum()
-        self._factor = jnp.where(jnp.isnan(self.gain), jnp.nan, factor)
-        self.residuals = self._whiten((fit._targets - fit.mean)[:, None])[:, 0]
+        signal = jnp.diagonal(gram) / fit.noise_variance
+        self.gain = information.increments_from(factor, fit.kernel, self._x, signal).sum()
+        self._factor = factor * jnp.where(jnp.isnan(self.gain), jnp.nan, 1)
+        centred = jnp.where(counted > 0, fit._targets, 0) - fit.mean
+        self.residuals = self._whiten(centred[:, None])[:, 0]
 
     def cross(self, x: Array) -> Array:
-        return self._whiten(kernels.matrix(self._fit.kernel, self._fit._points, x))
+        return self._whiten(kernels.matrix(self._fit.kernel, self._x, x))
 
     def _whiten(self, columns: Array) -> Array:
         weights = self._fit._counted * lax.rsqrt(self._fit.noise_variance)

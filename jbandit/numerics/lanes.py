@@ -77,6 +77,15 @@ def dependent_outputs(program: Any, marked_inputs: Sequence[bool]) -> list[bool]
     return marks(program.jaxpr.outvars)
 
 
+def uses(jaxpr: Any, primitive: str) -> bool:
+    """Whether a jaxpr, or any inside it, has an operation of this name."""
+    return any(
+        equation.primitive.name == primitive
+        or any(uses(inner, primitive) for inner in core.jaxprs_in_params(equation.params))
+        for equation in jaxpr.eqns
+    )
+
+
 def _evaluate(program: Any, inputs: list[_Value], width: int) -> list[_Value]:
     jaxpr = program.jaxpr
     constants = [_Value(constant, False) for constant in program.consts]

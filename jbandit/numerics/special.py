@@ -31,6 +31,11 @@ def exp_remainder(x: Array) -> Array:
     return jnp.where(near_zero, small**2 * polynomial(_EXP_SERIES, small), jnp.exp(x) - 1 - x)
 
 
+def root(x: Array) -> Array:
+    """The square root, with slope 0 in place of infinity at 0."""
+    return jnp.where(x == 0, 0, jnp.sqrt(jnp.where(x == 0, 1, x)))
+
+
 def log_ratio(a: Array, b: Array, difference: Array) -> Array:
     """log(a / b), given a - b, which holds more digits where the two are close."""
     close = jnp.abs(difference) < b / 2

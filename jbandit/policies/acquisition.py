@@ -127,13 +127,14 @@ class IGPUCB(ConfidenceBound):
     def init(self, problem: Problem) -> IndexState:
         if problem.horizon is None:
             raise ValueError("IGPUCB needs a problem with a horizon")
-        if self.gamma is not None and (self.gamma.ndim != 1 or len(self.gamma) < problem.horizon):
-            raise ValueError(
-                f"gamma has shape {self.gamma.shape}, but the horizon is {problem.horizon}"
-            )
+        self.require_gamma(problem.horizon)
         noise = jnp.full_like(self.prior.noise_variance, self.regulariser(problem.horizon))
         regularised = replace(self, prior=replace(self.prior, noise_variance=noise))
         return BayesianPolicy.init(regularised, problem)
+
+    def require_gamma(self, horizon: int) -> None:
+        if self.gamma is not None and (self.gamma.ndim != 1 or len(self.gamma) < horizon):
+            raise ValueError(f"gamma has shape {self.gamma.shape}, but the horizon is {horizon}")
 
     def width_at(self, gain: Any) -> Array:
         radius = 2 * self.prior.noise_variance * (gain + 1 - jnp.log(self.delta))

@@ -72,8 +72,8 @@ class Posterior(Module):
         """One reward from `arm`, where `unknowns` came from `sample`."""
         raise NotImplementedError(f"{type(self).__name__} needs a sample_reward method")
 
-    def prepare(self, horizon: int) -> Self:
-        """An equal belief with any costly set-up done. A study calls it once, on the host."""
+    def _prepared(self, horizon: int, learns: bool) -> Self:
+        """An equal belief for one study, with costly set-up done. Only a policy's `learns`."""
         return self
 
     def require_proper(self) -> None:

@@ -90,7 +90,10 @@ def _rows(end: xr.Dataset, policy: Any, env: Environment) -> Iterator[_Row]:
 
     yield _at_most("S_T <= R_T / T", end.simple_regret.values, regret / horizon)
     direct = _log_determinants(end.pulls.values, analysis)
-    agrees = np.isclose(gain, direct, rtol=10 * _ROUNDING, atol=_DROPPED_RANK).mean()
+    # A posterior's rounding is relative to the prior's deviation, and the gain's to the noise's.
+    contrast = (float(analysis.prior.variance.max()) / analysis.noise_variance) ** 0.5
+    rounding = 10 * _ROUNDING + np.finfo(end.information_gain.dtype).eps * contrast
+    agrees = np.isclose(gain, direct, rtol=rounding, atol=_DROPPED_RANK).mean()
     yield _Row("sum of increments = logdet / 2", gain.mean(), direct.mean(), agrees, "every run")
     yield _at_most("sum of variances <= c I", end.summed_variance.values, c * gain)
     yield _at_most("c I <= c gamma_T", c * gain, c * gamma)

@@ -57,7 +57,10 @@ class Bound:
 def promise(probability: float | None, unmet: tuple[str, ...]) -> str:
     if unmet:
         return f"none: {'; '.join(unmet)}"
-    return "on average" if probability is None else f"{100 * probability:.4g}% of runs"
+    if probability is None:
+        return "on average"
+    risk = 1 - probability
+    return f"{100 * probability:.6g}% of runs" if risk > 1e-4 else f"all but {risk:.3g} of runs"
 
 
 def regret_bound(policy: Policy, env: Environment, horizon: int) -> Bound:
@@ -73,8 +76,10 @@ def analyse(policy: Any, horizon: int) -> Analysis:
     if not isinstance(prior, FiniteGP):
         raise ValueError(f"policy needs a FiniteGP prior, which this {type(policy).__name__} lacks")
     horizon = _checks.whole("horizon", horizon)
-    is_regularised = isinstance(policy, IGPUCB)
-    noise = IGPUCB.regulariser(horizon) if is_regularised else float(prior.noise_variance)
+    noise = float(prior.noise_variance)
+    if isinstance(policy, IGPUCB):
+        policy.require_gamma(horizon)
+        noise = policy.regulariser(horizon)
     largest = float(prior.variance.max())
     gamma = _bracket(_ByValue((prior.kernel, prior.points)), noise, horizon)
     return Analysis(prior, noise, gamma, 2 * largest / np.log1p(largest / noise))

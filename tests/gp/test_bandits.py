@@ -90,6 +90,13 @@ def test_every_choice_of_gp_ucb_is_the_one_that_dense_algebra_makes(prior, nu, h
     np.testing.assert_array_equal(pulls, np.bincount(arms, minlength=30))
 
 
+def test_a_run_does_not_depend_on_the_number_of_runs():
+    """Neighbouring points nearly tie, so any change in rounding would show."""
+    prior = gp.FiniteGP(gp.SquaredExponential(0.2), np.linspace(0, 1, 300), NOISE)
+    few, many = (jb.run(policies.GPUCB(prior), FromPrior(prior), 300, runs) for runs in (3, 40))
+    assert few.equals(many.isel(run=few.run))
+
+
 def test_simulate_with_a_traced_kernel(key):
     def regret(lengthscale):
         prior = gp.FiniteGP(gp.SquaredExponential(lengthscale), X, NOISE)

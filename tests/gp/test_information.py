@@ -27,6 +27,11 @@ class Indefinite(gp.Kernel):
         return 1 - 3 * jnp.sum((x - y) ** 2)
 
 
+class Lopsided(gp.Kernel):
+    def evaluate(self, x, y):
+        return jnp.exp(-jnp.abs(x - y).sum() * jnp.where(x[0] > y[0], 1, 3))
+
+
 def reference(gram, noise):
     return np.linalg.slogdet(np.eye(len(gram)) + gram / noise)[1] / 2
 
@@ -72,6 +77,12 @@ def test_a_users_kernel_stays_in_float64_when_batched():
     gains = jax.vmap(jax.jit(lambda x: gp.information_gain(Dot(), x, 1e-8)))(x)
     np.testing.assert_allclose(
         gains, [reference(a.T @ a, 1e-8) for a in x.astype(float)], rtol=1e-6
+    )
+
+
+def test_an_unsound_factor_has_no_plausible_gradient():
+    assert np.isnan(
+        jax.grad(lambda k: gp.information_gain(k, [0, 1e-9], 1e-14))(gp.Matern()).variance
     )
 
 
@@ -151,6 +162,15 @@ def test_the_bracket_holds_the_maximum_found_by_brute_force(seed):
         assert gamma.lower[t - 1] <= best <= gamma.upper[t - 1]
 
 
+def test_a_horizon_far_beyond_the_points():
+    """Two independent points share the observations evenly."""
+    gamma, t = gp.max_information_gain(gp.Linear(), np.eye(2), 1e-6, 10_001), np.arange(1, 10_002)
+    exact = (np.log1p(t // 2 * 1e6) + np.log1p((t - t // 2) * 1e6)) / 2
+    assert (gamma.lower <= exact).all() and (exact <= gamma.upper).all()
+    assert gamma.upper[-1] < 1.01 * gamma.lower[-1]
+    assert gp.max_information_gain(gp.Linear(), np.eye(2), 1e-12, 1).upper[0] > 6 * np.log(10)
+
+
 def test_growth_rates():
     rates = (
         gp.rates.linear(np.e, 3),
@@ -166,7 +186,11 @@ def test_growth_rates():
         (lambda: gp.information_gain(Dot(), [1, 2], 0), "noise_variance must be positive"),
         (lambda: gp.information_gain(Dot(), [1, 2], [1, 1, 1]), r"noise_variance .* shape \(2,\)"),
         (lambda: gp.information_gain(Dot(), [1, 1], 1e-15), "1e12 times"),
-        (lambda: gp.information_gain(Indefinite(), [0, 1], 0.1), "not positive semi-definite"),
+        (lambda: gp.information_gain(Indefinite(), [0, 1], 0.1), "positive semi-definite"),
+        (lambda: gp.information_gain(Indefinite(), [0, 1], 10), "positive semi-definite"),
+        (lambda: gp.information_gain(2 * Lopsided(), [0, 1], 0.1), "not symmetric"),
+        (lambda: gp.Regression(Indefinite(), [0, 1], [0, 0], 10).log_evidence(), "semi-definite"),
+        (lambda: gp.information_gain(Dot(), np.array(["NaT"], "M8[D]"), 1), "dates"),
         (lambda: gp.information_gain(np.eye(2), [0, 1], 0.1), "kernel must be"),
         (lambda: gp.information_gain(Dot(), np.zeros(10**6), 1), "1,000,000 by 1,000,000.*GB"),
         (lambda: gp.information_gain_from_gram([[1, 0.5], [0, 1]], 1), "symmetric"),

@@ -40,6 +40,10 @@ def test_gradients_are_finite_at_distance_zero(kernel, _, d):
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradients))
 
 
+def test_a_period_keeps_its_digits_over_many_periods():
+    assert gp.Periodic(0.1, period=0.1)([0], [1e5]).item() == pytest.approx(1)
+
+
 def test_a_known_value():
     assert gp.Matern(2.5)([[0, 0]], [[0.6, 0.8]]).item() == pytest.approx(0.523994109, rel=1e-7)
 

@@ -64,7 +64,9 @@ def test_finite_posteriors_match_scikit_learn(key, dtype, nu, noise, form):
     kernel = gp.SquaredExponential(0.5) if nu == np.inf else gp.Matern(nu, 0.5)
     prior = gp.FiniteGP(kernel, X, noise, mean=3)
     first = (
-        prior.prepare(100).start(jb.Problem(60, 100)) if nu == 0.5 else prior.start(jb.Problem(60))
+        prior._prepared(100, True).start(jb.Problem(60, 100))
+        if nu == 0.5
+        else prior.start(jb.Problem(60))
     )
     assert form is None or type(first) is form
     belief = jax.lax.scan(lambda b, pull: (b.observe(*pull), None), first, (ARMS, REWARDS))[0]
@@ -84,6 +86,35 @@ def test_finite_posteriors_match_scikit_learn(key, dtype, nu, noise, form):
     np.testing.assert_allclose(
         draws.T @ draws / len(draws), covariance / np.outer(std, std), atol=0.035
     )
+
+
+def test_timestamps_survive_tracing():
+    seconds, arms, y = 10.0 * np.arange(20), np.arange(20), np.sin(np.arange(20) / 4)
+    kernel, times = gp.SquaredExponential(30.0), 1.7e9 + seconds
+    prior = gp.FiniteGP(kernel, times, 0.01)
+    values = [
+        jax.jit(gp.FiniteGP.log_evidence)(prior, arms, y),
+        jax.jit(lambda mask: gp.Regression(kernel, times, y, 0.01, mask=mask).log_evidence())(
+            arms >= 0
+        ),
+    ]
+    expected = fitted(sk.RBF(30.0), 0.01, seconds[:, None], y).log_marginal_likelihood_value_
+    np.testing.assert_allclose(values, expected, rtol=1e-5)
+
+
+def test_a_point_of_no_variance(key):
+    def spread(noise):
+        return gp.FiniteGP(gp.Linear(), [0.0, 1.0], noise).observe(1, 1.0).std.sum()
+
+    assert jax.grad(spread)(1.0) == pytest.approx(2**-2.5, rel=1e-5)
+    env = jb.envs.RKHS(gp.FiniteGP(gp.Linear(), [0.0, 0.0, 1.0], 1.0), n_centres=1)
+    values = jax.vmap(lambda k: env.arm_means(env.draw(k)))(jax.random.split(key, 20))
+    np.testing.assert_allclose(np.abs(values), [[0, 0, 1]] * 20, rtol=1e-6)
+
+
+def test_too_low_a_rank_gives_nan_however_large_the_noise(key):
+    draw = jax.jit(lambda k: gp.FiniteGP(k, X, 100.0, rank=2).sample_mean(key))
+    assert np.isnan(draw(gp.Matern())).all()
 
 
 def test_one_point_fifty_times():
