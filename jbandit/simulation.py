@@ -1,6 +1,7 @@
 """One run, as a pure function."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,7 @@ from jbandit.envs import Environment
 from jbandit.policies import Policy
 from jbandit.problem import Problem
 
+_CHUNK = 64
 _NO_GRADIENT = (
     "simulate cannot be differentiated: no gradient passes through the choice of an arm, so the "
     "result would be zero or biased; use differences of run on a common seed"
@@ -55,9 +57,7 @@ def simulate(key: Array, policy: Policy, env: Environment, horizon: int) -> Trac
 
 
 @jit
-def _simulate(
-    key: Array, policy: Policy, env: Environment, problem: Problem
-) -> tuple[Trace, Array]:
+def _simulate(key: Array, policy: Policy, env: Environment, problem: Problem) -> tuple[Trace, Array]:
     policy, env = refuse_gradient((policy, env), _NO_GRADIENT)
     first = loop.begin(key, policy, env, problem)
 
@@ -66,8 +66,23 @@ def _simulate(
         fault = loop.first_fault(carry[1], made.fault)
         return (run, fault), made._replace(fault=fault)
 
-    steps = jnp.arange(problem.horizon, dtype=jnp.int32)
-    (last, fault), made = lax.scan(step, (first, jnp.int32(Fault.NONE)), steps)
+    (last, fault), made = _scan(step, (first, jnp.int32(Fault.NONE)), problem.horizon)
     new_nan = (loop.nan_flags(last.state) & ~loop.nan_flags(first.state)).any()
     faults = made.fault.at[-1].set(loop.first_fault(fault, new_nan * Fault.STATE))
     return Trace(made.action, made.reward, jnp.where(faults == 0, made.regret, jnp.nan)), faults
+
+
+def _scan(step: Callable[[Any, Array], tuple[Any, Any]], carry: Any, length: Any) -> tuple[Any, Any]:
+    """`lax.scan` over the step numbers, in chunks: XLA runs a loop faster if its arrays are small."""
+    row = jax.eval_shape(step, carry, jnp.int32(0))[1]
+    blank = jax.tree.map(lambda x: jnp.zeros(_CHUNK, x.dtype), row)
+
+    def chunk(carry: Any, start: Array) -> tuple[Any, Any]:
+        def one(i: Array, loop: tuple[Any, Any]) -> tuple[Any, Any]:
+            carry, row = step(loop[0], start + i)
+            return carry, jax.tree.map(lambda rows, x: lax.dynamic_update_index_in_dim(rows, x, i, 0), loop[1], row)
+
+        return lax.fori_loop(jnp.int32(0), jnp.minimum(_CHUNK, length - start), one, (carry, blank))
+
+    carry, chunks = lax.scan(chunk, carry, jnp.arange(0, length, _CHUNK, dtype=jnp.int32))
+    return carry, jax.tree.map(lambda x: x.ravel()[:length], chunks)
