@@ -9,11 +9,12 @@ import numpy as np
 from jax import Array, lax
 
 from jbandit import _checks
-from jbandit._pytree import jit, refuse_gradient
+from jbandit._pytree import jit, refuse_gradient, split
 from jbandit.engine import loop
 from jbandit.engine.loop import Fault
 from jbandit.engine.preparation import prepared
 from jbandit.envs import Environment
+from jbandit.numerics import lanes
 from jbandit.policies import Policy
 from jbandit.problem import Problem
 
@@ -57,12 +58,24 @@ def simulate(key: Array, policy: Policy, env: Environment, horizon: int) -> Trac
 
 
 @jit
-def _simulate(key: Array, policy: Policy, env: Environment, problem: Problem) -> tuple[Trace, Array]:
+def _simulate(
+    key: Array, policy: Policy, env: Environment, problem: Problem
+) -> tuple[Trace, Array]:
     policy, env = refuse_gradient((policy, env), _NO_GRADIENT)
     first = loop.begin(key, policy, env, problem)
 
+    parts, arrays = split((policy, env))
+
+    @jax.jit
+    def pull(arrays: list[Array], run: loop.Run, t: Array) -> tuple[loop.Run, loop.Step]:
+        policy, env = parts.fill(arrays)
+        return loop.step(policy, env, run, t)
+
+    wants_runs_first = lanes.multiplies_matrices(pull.trace(arrays, first, np.int32(0)).jaxpr.jaxpr)
+    batchable = pull if wants_runs_first else lanes.batched_last(pull)
+
     def step(carry: tuple[loop.Run, Array], t: Array) -> tuple[tuple[loop.Run, Array], loop.Step]:
-        run, made = loop.step(policy, env, carry[0], t)
+        run, made = batchable(arrays, carry[0], t)
         fault = loop.first_fault(carry[1], made.fault)
         return (run, fault), made._replace(fault=fault)
 
@@ -72,15 +85,19 @@ def _simulate(key: Array, policy: Policy, env: Environment, problem: Problem) ->
     return Trace(made.action, made.reward, jnp.where(faults == 0, made.regret, jnp.nan)), faults
 
 
-def _scan(step: Callable[[Any, Array], tuple[Any, Any]], carry: Any, length: Any) -> tuple[Any, Any]:
-    """`lax.scan` over the step numbers, in chunks: XLA runs a loop faster if its arrays are small."""
+def _scan(
+    step: Callable[[Any, Array], tuple[Any, Any]], carry: Any, length: Any
+) -> tuple[Any, Any]:
+    """`lax.scan` over the steps, in chunks: XLA runs a loop faster if its arrays are small."""
     row = jax.eval_shape(step, carry, jnp.int32(0))[1]
     blank = jax.tree.map(lambda x: jnp.zeros(_CHUNK, x.dtype), row)
 
     def chunk(carry: Any, start: Array) -> tuple[Any, Any]:
         def one(i: Array, loop: tuple[Any, Any]) -> tuple[Any, Any]:
             carry, row = step(loop[0], start + i)
-            return carry, jax.tree.map(lambda rows, x: lax.dynamic_update_index_in_dim(rows, x, i, 0), loop[1], row)
+            return carry, jax.tree.map(
+                lambda rows, x: lax.dynamic_update_index_in_dim(rows, x, i, 0), loop[1], row
+            )
 
         return lax.fori_loop(jnp.int32(0), jnp.minimum(_CHUNK, length - start), one, (carry, blank))
 

@@ -102,7 +102,7 @@ def survey(parts: Skeleton, arrays: list[Array], problem: Problem, record: Recor
     program = Program(parts, record, jax.tree.structure(one), tuple(grown))
     reading = jax.eval_shape(read, arrays, _STEP, one)
     return Survey(
-        program, program.pack(one).own, reading, lanes.uses(stepping.jaxpr, "dot_general")
+        program, program.pack(one).own, reading, lanes.multiplies_matrices(stepping.jaxpr)
     )
 
 

@@ -60,6 +60,26 @@ def vmap_last(function: Callable[[Any], tuple[Any, Any]], batch: Any) -> tuple[A
     return shared, jax.tree.map(lambda x: _widen(next(outputs), x.shape, width), result[1])
 
 
+def batched_last(function: Callable[..., T]) -> Callable[..., T]:
+    """`function`, made to compute with the batch last under anyone's `jax.vmap`."""
+    wrapped = jax.custom_batching.custom_vmap(function)
+
+    @wrapped.def_vmap
+    def _(width: int, batched: list[Any], *args: Any) -> tuple[Any, Any]:
+        flags = tuple(batched)
+        one_run = jax.tree.map(lambda x, flag: x[0] if flag else x, args, flags)
+        program, result = jax.make_jaxpr(function, return_shape=True)(*one_run)
+        inputs = [
+            _Value(jnp.moveaxis(x, 0, -1) if flag else x, flag)
+            for x, flag in zip(jax.tree.leaves(args), jax.tree.leaves(flags), strict=True)
+        ]
+        outputs, structure = _evaluate(program, inputs, width), jax.tree.structure(result)
+        arrays = [jnp.moveaxis(x, -1, 0) if flag else x for x, flag in outputs]
+        return structure.unflatten(arrays), structure.unflatten([flag for _, flag in outputs])
+
+    return wrapped
+
+
 def dependent_outputs(program: Any, marked_inputs: Sequence[bool]) -> list[bool]:
     """Which outputs of a closed jaxpr may depend on the marked inputs."""
     marked = {var for var, mark in zip(program.jaxpr.invars, marked_inputs, strict=True) if mark}
@@ -77,11 +97,11 @@ def dependent_outputs(program: Any, marked_inputs: Sequence[bool]) -> list[bool]
     return marks(program.jaxpr.outvars)
 
 
-def uses(jaxpr: Any, primitive: str) -> bool:
-    """Whether a jaxpr, or any inside it, has an operation of this name."""
+def multiplies_matrices(jaxpr: Any) -> bool:
+    """Such a program is better off with its batch first."""
     return any(
-        equation.primitive.name == primitive
-        or any(uses(inner, primitive) for inner in core.jaxprs_in_params(equation.params))
+        equation.primitive.name == "dot_general"
+        or any(map(multiplies_matrices, core.jaxprs_in_params(equation.params)))
         for equation in jaxpr.eqns
     )
 

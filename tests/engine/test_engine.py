@@ -116,6 +116,15 @@ def test_run_is_simulate_on_each_runs_key(policy, env, runs):
     np.testing.assert_allclose((ds.pulls * ds.gaps).sum("arm"), regret.sum(1), rtol=1e-5)
 
 
+def test_simulate_under_nested_vmaps_over_keys_and_parameters(key):
+    def actions(key, scale):
+        return jb.simulate(key, UCB1(scale), Gaussian(jnp.stack([scale, 1.0])), 70).actions
+
+    keys, scales = jax.random.split(key, 3), jnp.array([0.5, 2.0])
+    grid = jax.vmap(jax.vmap(actions, (0, None)), (None, 0))(keys, scales)
+    np.testing.assert_array_equal(grid, [[actions(key, scale) for key in keys] for scale in scales])
+
+
 def test_a_run_depends_on_the_seed_and_its_number_alone(monkeypatch):
     many = jb.run({"other": UCB1(), "TS": Thompson()}, ENV, 1000, 300, seed=1).sel(policy=["TS"])
     monkeypatch.setattr(jobs, "_CALL_SECONDS", 1e-5)
