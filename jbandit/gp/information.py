@@ -77,7 +77,7 @@ def whitened_factor(gram: Array, noise: Array) -> Array:
 
 
 def increments_from(factor: Array, kernel: Kernel, x: Array, signal: Array) -> Array:
-    """`signal` is each variance over its noise. An unsound factor gives NaN, in gradients too."""
+    """`signal` is each variance over its noise. An unsound factor gives NaN gradients too."""
     pivots = jnp.diagonal(factor)
     # Beside 1 a faint signal is rounded away, and too faint to be screened by the other points.
     increments = jnp.where(signal.sum() < 1e-7, jnp.log1p(signal) / 2, jnp.log(pivots))

@@ -4,6 +4,7 @@ XLA's CPU code vectorises along the last axis only, and `jax.vmap` moves the bat
 With a handful of arms last, everything would run scalar. `vmap_last` keeps the runs last instead.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -73,9 +74,10 @@ def batched_last(function: Callable[..., T]) -> Callable[..., T]:
             _Value(jnp.moveaxis(x, 0, -1) if flag else x, flag)
             for x, flag in zip(jax.tree.leaves(args), jax.tree.leaves(flags), strict=True)
         ]
-        outputs, structure = _evaluate(program, inputs, width), jax.tree.structure(result)
+        outputs = _evaluate(program, inputs, width)
+        rebuild = functools.partial(jax.tree.unflatten, jax.tree.structure(result))
         arrays = [jnp.moveaxis(x, -1, 0) if flag else x for x, flag in outputs]
-        return structure.unflatten(arrays), structure.unflatten([flag for _, flag in outputs])
+        return rebuild(arrays), rebuild([flag for _, flag in outputs])
 
     return wrapped
 
