@@ -12,7 +12,7 @@ from jbandit import _checks
 from jbandit._pytree import jit, replace
 from jbandit.gp.cholesky import Factor
 from jbandit.numerics import random, special
-from jbandit.numerics.lanes import at_arm, once
+from jbandit.numerics.lanes import COMPILES_WHOLE_LOOPS, at_arm, once
 from jbandit.numerics.summation import Sum
 from jbandit.posteriors import Posterior
 from jbandit.posteriors.marginals import Shape
@@ -21,6 +21,13 @@ from jbandit.problem import Problem
 
 def product(a: Array, b: Array) -> Array:
     return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)  # a GPU would otherwise use TF32
+
+
+def _contract(matrix: Array, vector: Array, axis: int) -> Array:
+    """A product for each run. Inside a loop that is compiled whole, a sum is twice as fast."""
+    if COMPILES_WHOLE_LOOPS:
+        return (matrix * jnp.expand_dims(vector, 1 - axis)).sum(axis)
+    return product(matrix, vector) if axis else product(vector, matrix)
 
 
 class Model(NamedTuple):
@@ -125,10 +132,10 @@ class SquareRoot(GPPosterior):
     def _absorb(self, arm: Array, centred_reward: Array) -> tuple[Self, Array]:
         features, noise = self._model.features, self._model.noise_variance
         feature = once(at_arm(features.T, arm))
-        u = once((self._root * feature[None]).sum(1))
+        u = once(_contract(self._root, feature, 1))
         variance = once((u * u).sum())
         deviation = jnp.sqrt(variance + noise)
-        gain = once((u[:, None] * self._root).sum(0) / deviation)
+        gain = once(_contract(self._root, u, 0) / deviation)
         surprise = once((centred_reward - (feature * self._weights.value).sum()) / deviation)
         weights = self._weights.add(gain * surprise)
         root = self._root - once(u / (deviation + jnp.sqrt(noise)))[:, None] * gain[None]
@@ -142,7 +149,7 @@ class SquareRoot(GPPosterior):
 
         t = self._t + 1
         # Variances fall fastest at first, so the early steps are refreshed more often.
-        is_due = (t % self._refresh_period == 0) | (t == 4) | (t == 16) | (t == 64) | (t == 256)
+        is_due = (t % self._refresh_period == 0) | (t == 4) | (t == 32)
         shift, variances = lax.cond(is_due, afresh, tracked)
         changes = {"_weights": weights, "_root": root, "_shift": shift, "variance": variances}
         return replace(self, _t=t, **changes), variance
@@ -150,7 +157,7 @@ class SquareRoot(GPPosterior):
     @jit
     def _sample(self, key: Array, shape: tuple[int, ...]) -> Array:
         z = once(random.normal(key, (*shape, len(self._root)), self._root.dtype))
-        spread = product(z, self._root) if shape else (z[:, None] * self._root).sum(0)
+        spread = product(z, self._root) if shape else _contract(self._root, z, 0)
         return self._model.mean + product(self._weights.value + spread, self._model.features)
 
 

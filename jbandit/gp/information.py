@@ -101,8 +101,8 @@ def require_factored(result: Any) -> Any:
     first = result[0] if isinstance(result, tuple) else result
     if not _checks.is_traced(first) and np.isnan(np.asarray(first)).any():
         raise ValueError(
-            "the covariance cannot be factored: the kernel is not symmetric positive semi-definite, "
-            "gives NaN, or has a variance over 1e12 times noise_variance"
+            "the kernel is not symmetric positive semi-definite on these points, gives NaN, "
+            "or has a variance over 1e12 times noise_variance"
         )
     return result
 

@@ -133,7 +133,7 @@ def _select(policy: IndexPolicy, key: Array, state: IndexState, context: Any) ->
 
 @jit
 def _update(state: IndexState, arm: Any, reward: Array, context: Any) -> IndexState:
-    belief = state._belief
+    belief, (arm, reward) = state._belief, once((arm, reward))
     if belief is not None and not isinstance(belief, Conjugate):
         belief = belief.observe(arm, reward, context)
     pulled = jnp.arange(len(state.rewards.count), dtype=jnp.int32) == arm

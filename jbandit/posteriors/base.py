@@ -72,7 +72,7 @@ class Posterior(Module):
         """One reward from `arm`, where `unknowns` came from `sample`."""
         raise NotImplementedError(f"{type(self).__name__} needs a sample_reward method")
 
-    def _prepared(self, horizon: int, learns: bool) -> Self:
+    def _prepared(self, horizon: int, learns: bool) -> "Posterior":
         """An equal belief for one study, with costly set-up done. Only a policy's `learns`."""
         return self
 

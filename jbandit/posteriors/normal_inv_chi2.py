@@ -174,6 +174,9 @@ class Noninformative(_UnknownVariance):
         alpha, mean, kappa, squares = jnp.broadcast_arrays(self.alpha, mean, kappa, squares)
         return replace(self, alpha=alpha, mean=mean, kappa=kappa, sum_squares=squares)
 
+    def _prepared(self, horizon: int, learns: bool) -> "Noninformative":
+        return self if np.any(self.kappa) else _Blank(self.alpha)
+
     def _reward_spread(self) -> np.ndarray:
         n, squares = np.asarray(self.kappa), np.asarray(self.sum_squares)
         return np.where(
@@ -194,6 +197,15 @@ class Noninformative(_UnknownVariance):
                     f"the noninformative prior is improper until each arm has {needed.max():g} "
                     "rewards; update it first, or use NormalInvChi2(mean, kappa, nu, variance)"
                 )
+
+
+class _Blank(Noninformative):
+    """Known to have seen no rewards, which spares a study a tenth of each step."""
+
+    def condition(self, seen: Moments) -> Any:
+        alpha = jnp.broadcast_to(self.alpha, seen.count.shape)
+        moments = {"mean": seen.mean, "kappa": seen.n, "sum_squares": seen.sum_squares}
+        return replace(Noninformative(alpha), **moments)
 
 
 @jit
