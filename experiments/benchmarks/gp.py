@@ -33,10 +33,10 @@ def beside_numpy() -> None:
     for nu in KERNELS:
         mine, sampling = (
             timed(ours, policies.GPUCB, nu),
-            timed(ours, policies.Thompson, nu, repeats=1),
+            timed(ours, policies.Thompson, nu),
         )
         covariance = peers.gram(nu, LENGTHSCALE, GRID)
-        theirs = timed(peers.numpy_gp_ucb, covariance, NOISE, HORIZON, RUNS, repeats=1)
+        theirs = timed(peers.numpy_gp_ucb, covariance, NOISE, HORIZON, RUNS)
         require_same_regret(mine.result, theirs.result)
         regrets = f"{mine.result.mean():.1f}, {theirs.result.mean():.1f}"
         ratio = theirs.seconds / mine.seconds
@@ -55,19 +55,19 @@ def beside_botorch() -> None:
 
 def gain() -> None:
     row("points", "jbandit, ms", "NumPy, ms", "ratio", "GPyTorch, ms", "ratio")
-    for n, repeats in [(100, 300), (1000, 20), (4000, 3)]:
+    for n in (100, 1000, 4000):
         x = scattered(n)
-        mine = timed(gp.information_gain, KERNELS[np.inf], x, NOISE, repeats=repeats)
+        mine = timed(gp.information_gain, KERNELS[np.inf], x, NOISE)
         cells = []
         for peer in [(peers.numpy_gain, np.inf), (peers.gpytorch_gain,)]:
-            theirs = timed(*peer, LENGTHSCALE, x, NOISE, repeats=repeats)
+            theirs = timed(*peer, LENGTHSCALE, x, NOISE)
             np.testing.assert_allclose(mine.result, theirs.result, rtol=1e-5)
             cells += [1e3 * theirs.seconds, theirs.seconds / mine.seconds]
         row(n, 1e3 * mine.seconds, *cells)
 
 
 def design() -> None:
-    large = timed(gp.greedy_design, KERNELS[np.inf], scattered(100_000), NOISE, 500, repeats=1)
+    large = timed(gp.greedy_design, KERNELS[np.inf], scattered(100_000), NOISE, 500)
     print(f"500 of 100,000 points: {large.seconds:.1f} s, peaking at {peak_gigabytes():.2f} GB")
     mine = timed(gp.greedy_design, KERNELS[np.inf], scattered(5000), NOISE, 500).seconds
     theirs = timed(peers.linear_operator_pivots, LENGTHSCALE, scattered(5000), 500).seconds

@@ -53,7 +53,7 @@ def beside_others() -> None:
     our_speed = our_runs * horizon / timed(ours, means, horizon, our_runs).seconds
     row("peer", "runs", "speed", "ratio", "regret")
     for play, runs in OTHERS:
-        theirs = timed(play, means, horizon, runs, repeats=1)
+        theirs = timed(play, means, horizon, runs)
         speed = runs * horizon / theirs.seconds
         row(play.__name__, runs, speed / 1e6, our_speed / speed, theirs.result.mean())
 

@@ -15,9 +15,10 @@ class Timing(NamedTuple):
     result: Any
 
 
-def timed(function: Callable[..., Any], *arguments: Any, repeats: int = 3) -> Timing:
-    seconds = []
-    for _ in range(1 + repeats):
+def timed(function: Callable[..., Any], *arguments: Any) -> Timing:
+    """Call it once cold, and then warm for three seconds, or twice if that takes longer."""
+    seconds: list[float] = []
+    while len(seconds) < 3 or sum(seconds[1:]) < 3:
         start = time.perf_counter()
         result = jax.block_until_ready(function(*arguments))
         seconds.append(time.perf_counter() - start)
