@@ -200,7 +200,10 @@ class Noninformative(_UnknownVariance):
 
 
 class _Blank(Noninformative):
-    """Known to have seen no rewards, which spares a study a tenth of each step."""
+    """Known to have seen no rewards, which spares a study some of each step."""
+
+    def __init__(self, alpha: Array) -> None:
+        super().__init__(alpha)  # or type checkers would infer another signature
 
     def condition(self, seen: Moments) -> Any:
         alpha = jnp.broadcast_to(self.alpha, seen.count.shape)
