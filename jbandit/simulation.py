@@ -80,7 +80,7 @@ def _simulate(
         return (run, fault), made._replace(fault=fault)
 
     (last, fault), made = _scan(step, (first, jnp.int32(Fault.NONE)), problem.horizon)
-    new_nan = (loop.nan_flags(last.state) & ~loop.nan_flags(first.state)).any()
+    new_nan = loop.has_new_nan(last.state, loop.nan_flags(first.state))
     faults = made.fault.at[-1].set(loop.first_fault(fault, new_nan * Fault.STATE))
     return Trace(made.action, made.reward, jnp.where(faults == 0, made.regret, jnp.nan)), faults
 

@@ -117,6 +117,11 @@ def nan_flags(state: Any, largest: float = np.inf) -> Array:
     return jnp.array([leaf.size <= largest and jnp.isnan(leaf).any() for leaf in floats], bool)
 
 
+def has_new_nan(state: Any, initial_flags: Array, largest: float = np.inf) -> Array:
+    """Searching only the arrays of up to `largest` numbers."""
+    return (nan_flags(state, largest) & ~initial_flags).any()
+
+
 def strongly_typed(leaf: Any) -> Array:
     array = jnp.asarray(leaf)
     return array.astype(array.dtype) if getattr(array, "weak_type", False) else array

@@ -108,7 +108,7 @@ def step(policy: Policy, env: Environment, record: Record, t: Array, tally: Tall
 def read(policy: Policy, env: Environment, record: Record, t: Array, tally: Tally) -> Reading:
     run = tally.run
     arm, valid = loop.as_arm(run, policy.recommend(run.state), "recommend")
-    new_nan = (loop.nan_flags(run.state, _CHEAP_TO_SEARCH) & ~tally.initial_nans).any()
+    new_nan = loop.has_new_nan(run.state, tally.initial_nans, _CHEAP_TO_SEARCH)
     fault = jnp.where(new_nan, Fault.STATE, jnp.where(valid, Fault.NONE, Fault.RECOMMENDATION))
     return Reading(
         tally.cumulative_regret,
@@ -126,4 +126,4 @@ def finish(env: Environment, t: Array, tally: Tally) -> Outcome:
     context = loop.last_context(env, tally.run, t)
     arms = jnp.arange(len(tally.pulls), dtype=jnp.int32)
     gaps = jax.vmap(lambda arm: env.regret(tally.run.instance, arm, context))(arms)
-    return Outcome(tally.pulls, gaps, (loop.nan_flags(tally.run.state) & ~tally.initial_nans).any())
+    return Outcome(tally.pulls, gaps, loop.has_new_nan(tally.run.state, tally.initial_nans))

@@ -13,7 +13,7 @@ from jax import Array, lax
 from jbandit.gp import inputs, kernels
 from jbandit.gp.kernels import Kernel
 from jbandit.numerics.float64 import in_float64
-from jbandit.numerics.lanes import once
+from jbandit.numerics.lanes import first_largest, once
 
 _BLOCK = 16  # rows read at a time
 
@@ -69,9 +69,7 @@ def observe_most_uncertain(
     factor: Factor, prior_covariance: Callable[[Array], Array], noise: Array
 ) -> tuple[Factor, Array, Array]:
     """Also returns the point, and its variance from just before."""
-    # Not argmax, which JAX cannot lower for float64 once the setting has been restored.
-    positions = lax.iota(jnp.int32, len(factor.variance))
-    point = jnp.where(factor.variance == factor.variance.max(), positions, positions[-1]).min()
+    point = first_largest(factor.variance)
     factor, covariance = factor.extend(point, prior_covariance(point), noise)
     return factor, point, jnp.maximum(covariance[point], 0)
 

@@ -45,6 +45,12 @@ def at_arm(values: Array, arm: Array) -> Array:
     return values.at[arm].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def first_largest(values: Array) -> Array:
+    """`jnp.argmax`, which runs scalar and cannot be lowered for float64 while x64 is off."""
+    positions = lax.iota(jnp.int32, len(values))
+    return jnp.where(values == values.max(), positions, len(values) - 1).min()
+
+
 class _Value(NamedTuple):
     array: Any
     batched: bool  # whether the array has an extra last axis, of runs

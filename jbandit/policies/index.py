@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from jbandit import _checks, _precision
 from jbandit._pytree import Module, jit
 from jbandit.numerics import random
-from jbandit.numerics.lanes import once
+from jbandit.numerics.lanes import first_largest, once
 from jbandit.policies.base import Policy
 from jbandit.posteriors import Conjugate, Moments, Posterior
 from jbandit.problem import Problem
@@ -90,8 +90,7 @@ class IndexPolicy(Policy):
         """The arm of highest estimated mean; among ties, the most pulled."""
         estimates = once(self.estimate(state))
         pulls = once(jnp.where(estimates == estimates.max(), state.rewards.count, -1))
-        arms = jnp.arange(len(pulls), dtype=jnp.int32)
-        return once(jnp.where(pulls == pulls.max(), arms, len(pulls)).min())  # argmax, vectorised
+        return once(first_largest(pulls))
 
 
 class BayesianPolicy(IndexPolicy):
