@@ -5,19 +5,24 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jbandit import bounds, envs, gp, plot, policies, posteriors, proof
+    from jbandit.empirical_bayes import fit_prior
     from jbandit.engine.tally import Monitor
     from jbandit.envs import Environment
+    from jbandit.gradients import expected_regret, regret_gradient
     from jbandit.policies import Policy
-    from jbandit.posteriors import NormalInvChi2, Posterior
+    from jbandit.posteriors import Beta, Normal, NormalInvChi2, Posterior
     from jbandit.problem import Problem
     from jbandit.simulation import Trace, simulate
     from jbandit.storage import load, save
-    from jbandit.study import run
+    from jbandit.studies import merge, run, sweep
     from jbandit.summary import regret_exponent, summarize
+    from jbandit.tuning import tune
 
 __all__ = [
+    "Beta",
     "Environment",
     "Monitor",
+    "Normal",
     "NormalInvChi2",
     "Policy",
     "Posterior",
@@ -25,35 +30,49 @@ __all__ = [
     "Trace",
     "bounds",
     "envs",
+    "expected_regret",
+    "fit_prior",
     "gp",
     "load",
+    "merge",
     "plot",
     "policies",
     "posteriors",
     "proof",
     "regret_exponent",
+    "regret_gradient",
     "run",
     "save",
     "simulate",
     "summarize",
+    "sweep",
+    "tune",
 ]
 
 # Names load on first use, so that nobody waits for pandas or Matplotlib who does not need them.
 # A public name that is not listed here is a submodule.
 _HOMES = {
+    "Beta": "posteriors",
     "Environment": "envs",
     "Monitor": "engine.tally",
+    "Normal": "posteriors",
     "NormalInvChi2": "posteriors",
     "Policy": "policies",
     "Posterior": "posteriors",
     "Problem": "problem",
     "Trace": "simulation",
+    "expected_regret": "gradients",
+    "fit_prior": "empirical_bayes",
     "load": "storage",
+    "merge": "studies",
     "regret_exponent": "summary",
-    "run": "study",
+    "regret_gradient": "gradients",
+    "run": "studies",
     "save": "storage",
     "simulate": "simulation",
     "summarize": "summary",
+    "sweep": "studies",
+    "tune": "tuning",
 }
 
 

@@ -19,7 +19,7 @@ class Domain(NamedTuple):
     """The values that an argument may take."""
 
     description: str
-    contains: Callable[[np.ndarray], np.ndarray]
+    contains: Callable[[Any], Any]
 
 
 FINITE = Domain("finite", np.isfinite)
@@ -28,6 +28,7 @@ NON_NEGATIVE = Domain("non-negative and finite", lambda x: (x >= 0) & (x < np.in
 NOT_NAN = Domain("a number", lambda x: ~np.isnan(x))
 OPEN_UNIT = Domain("above 0 and below 1", lambda x: (x > 0) & (x < 1))
 PROBABILITY = Domain("between 0 and 1", lambda x: (x >= 0) & (x <= 1))
+BINARY = Domain("0 or 1", lambda x: (x == 0) | (x == 1))
 
 
 def is_traced(*trees: Any) -> bool:
@@ -146,11 +147,19 @@ def indices(name: str, value: Any, n: int) -> Any:
     return values.astype(np.int32)
 
 
-def pull(action: Any, reward: Any, n_arms: int, dtype: Any) -> tuple[Any, Any]:
-    """One arm and its reward. A traced arm that is out of range makes the reward NaN."""
+def nan_outside(domain: Domain | None, traced: Array) -> Array:
+    return traced if domain is None else jnp.where(domain.contains(traced), traced, jnp.nan)
+
+
+def pull(
+    action: Any, reward: Any, n_arms: int, dtype: Any, domain: Domain | None = None
+) -> tuple[Any, Any]:
+    """One arm and its reward. Where a traced one is out of range, the reward is made NaN."""
     if not is_traced(action):
         action = np.int32(whole("action", action, 0, n_arms - 1))
-    reward = floats("reward", reward, dtype=dtype)
+    reward = floats("reward", reward, domain or FINITE, dtype)
+    if is_traced(reward):
+        reward = nan_outside(domain, reward)
     if action.shape or reward.shape:
         shapes = f"{action.shape} and {reward.shape}"
         raise ValueError(f"action and reward must be scalars, but have shapes {shapes}")
@@ -171,6 +180,20 @@ def key(value: Any) -> Array:
 
 def shape(value: Any) -> tuple[int, ...]:
     return tuple(whole("shape", size, 0) for size in (value if np.iterable(value) else [value]))
+
+
+def no_gradient(cause: str) -> ValueError:
+    return ValueError(
+        f"regret has no unbiased gradient here: {cause}; "
+        "take differences of jb.sweep or jb.run on a common seed instead"
+    )
+
+
+def require_described(model: Any, sampler: str, density: str) -> None:
+    """Refuse a subclass that changed how it draws, but inherits the density of the old draws."""
+    owner = next(x for x in type(model).__mro__ if sampler in vars(x) or density in vars(x))
+    if density not in vars(owner):
+        raise no_gradient(f"{owner.__name__} has no {density} method for its own {sampler}")
 
 
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:

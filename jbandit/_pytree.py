@@ -63,6 +63,13 @@ def replace(module: T, **changes: Any) -> T:
     return copy
 
 
+def held(tree: T) -> T:
+    """`tree` as a constant under differentiation."""
+    return jax.tree.map(
+        lambda x: jax.lax.stop_gradient(x) if isinstance(x, jax.core.Tracer) else x, tree
+    )
+
+
 def refuse_gradient(tree: T, message: str) -> T:
     """`tree` itself, but differentiating through it raises a ValueError."""
 

@@ -21,7 +21,7 @@ from jbandit.problem import Problem
 _CHUNK = 64
 _NO_GRADIENT = (
     "simulate cannot be differentiated: no gradient passes through the choice of an arm, so the "
-    "result would be zero or biased; use differences of run on a common seed"
+    "result would be zero or biased; use jb.expected_regret, whose gradient is unbiased"
 )
 
 
@@ -52,7 +52,7 @@ def simulate(key: Array, policy: Policy, env: Environment, horizon: int) -> Trac
     trace, faults = _simulate(key, policy, env, problem)
     if not _checks.is_traced(faults) and np.asarray(faults)[-1]:
         step = np.flatnonzero(faults)[0]
-        cause = loop.CAUSES[np.asarray(faults)[step]]
+        cause = loop.cause(np.asarray(faults)[step], policy)
         raise ValueError(f"policy {type(policy).__name__} failed at step {step + 1}: {cause}")
     return trace
 

@@ -1,11 +1,12 @@
 """Results on disk, as netCDF-4."""
 
 import os
-import shutil
-import uuid
 from pathlib import Path
 
 import xarray as xr
+
+from jbandit._files import write_atomically
+from jbandit.studies.folder import saved_runs
 
 FORMAT_VERSION = 1
 _VERSION_KEY = "jbandit_format"
@@ -21,7 +22,9 @@ def save(ds: xr.Dataset, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> xr.Dataset:
-    """Read results that `save` wrote, all into memory."""
+    """Read results that `save` wrote, or the finished runs in a study's folder, into memory."""
+    if Path(path).expanduser().is_dir():
+        return saved_runs(Path(path).expanduser())
     with Path(path).expanduser().open("rb") as file:
         try:
             ds = xr.load_dataset(file, engine="h5netcdf")
@@ -33,20 +36,3 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
     if version > FORMAT_VERSION:
         raise ValueError(f"{path} has format version {version}; upgrade jbandit to read it")
     return ds
-
-
-def write_atomically(path: str | os.PathLike[str], content: bytes | memoryview) -> None:
-    target = Path(path).expanduser().resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: its folder does not exist")
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -1,6 +1,7 @@
 """Statistics over runs."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ def summarize(
     level: float = 0.95,
     quantiles: Sequence[float] = (0.05, 0.5, 0.95),
 ) -> pd.DataFrame:
-    """A table with one row a policy.
+    """A table with one row a policy or, for a sweep, one for each cell and policy.
 
     Args:
         ds: Results of `run`.
@@ -35,6 +36,10 @@ def summarize(
         `difference` from the baseline, with its interval from `low` to `high`. With one run the
         standard error and the interval are infinite.
     """
+    if grid := grid_axes(with_policy_axis(ds)):
+        options: Any = {"t": t, "baseline": baseline, "level": level, "quantiles": quantiles}
+        cells = {x: summarize(ds.sel({grid[0]: x}), metric, **options) for x in ds[grid[0]].values}
+        return pd.concat(cells, names=grid[:1])
     values = at_checkpoint(ds, metric, t)
     names = values.policy.values.tolist()
     if baseline is not None and baseline not in names:
@@ -85,19 +90,34 @@ def with_policy_axis(ds: xr.Dataset) -> xr.Dataset:
     return ds.drop_vars("gaps").expand_dims("policy").assign(gaps=ds.gaps.drop_vars("policy"))
 
 
-def over_time(ds: xr.Dataset, metric: str) -> xr.DataArray:
-    """A variable with the axes (policy, run, t)."""
+def grid_axes(ds: xr.Dataset) -> list[Any]:
+    """Those that a sweep added."""
+    return [name for name in ds.pulls.dims if name not in ("policy", "run", "arm")]
+
+
+def one_cell(ds: xr.Dataset) -> xr.Dataset:
     ds = with_policy_axis(ds)
+    if grid := grid_axes(ds):
+        example = ", ".join(f"{name}={ds[name][0].item()!r}" for name in grid)
+        raise ValueError(f"ds holds a sweep; choose one cell, as with ds.sel({example})")
+    return ds
+
+
+def over_time(ds: xr.Dataset, metric: str, grid: Sequence[Any] = ()) -> xr.DataArray:
+    """A variable with the axes (policy, run, t), and then those of `grid`."""
+    ds = with_policy_axis(ds) if grid else one_cell(ds)
     if metric in ds and "t" in ds.coords and "t" not in ds.dims:
         ds = ds[[metric]].expand_dims("t")
-    fitting = [name for name in ds.data_vars if set(ds[name].dims) == {"policy", "run", "t"}]
+    fitting = [name for name in ds.data_vars if set(ds[name].dims) == {"policy", "run", "t", *grid}]
     if metric not in fitting:
         raise ValueError(f"metric must be over (policy, run, t), like {fitting}, but is {metric!r}")
-    return ds[metric].transpose("policy", "run", "t")
+    return ds[metric].transpose("policy", "run", "t", *grid)
 
 
-def at_checkpoint(ds: xr.Dataset, metric: str, t: int | None) -> xr.DataArray:
-    values = over_time(ds, metric)
+def at_checkpoint(
+    ds: xr.Dataset, metric: str, t: int | None, grid: Sequence[Any] = ()
+) -> xr.DataArray:
+    values = over_time(ds, metric, grid)
     if t is not None and t not in values.t:
         nearest = values.t.sel(t=t, method="nearest").item()
         raise ValueError(f"t must be a checkpoint, such as {nearest}, but is {t}")

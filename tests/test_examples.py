@@ -15,6 +15,10 @@ SMALL = {
     "gamma_growth": "--horizon 10 --points 10",
     "smoothness": "--runs 2 --horizon 50 --points 8",
     "needle": "--runs 2 --horizon 10 --points 101",
+    "tune_prior": "--runs 16 --horizon 10 --steps 3 --grid 3",
+    "learn_prior": "--runs 8 --horizon 20 --tasks 10",
+    "sensor_placement": "--sensors 3 --steps 3",
+    "regret_map": "--runs 4 --horizon 20 --grid 3",
     "proof_chain": "--runs 2 --horizon 10 --points 10",
 }
 EXPERIMENTS = sorted({path.stem for path in ROOT.glob("experiments/*.py")} - {"common"})

@@ -6,6 +6,7 @@ Needs the `benchmarks` extra.
 
 import numpy as np
 import thompson_peers as peers
+from plain_jax import plain_jax
 from timing import main, peak_gigabytes, require_same_regret, row, timed
 
 from jbandit import envs, policies, run
@@ -25,7 +26,7 @@ SIZES = [
 # With the number of runs that each can finish in a few seconds.
 OTHERS = [
     (peers.numpy_vectorised, 2048),
-    (peers.plain_jax, 512),
+    (plain_jax, 512),
     (peers.pymab_rust, 128),
     (peers.bayesianbandits_agent, 1),
 ]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import jbandit as jb
+from jbandit._files import write_atomically
 
 RESULTS, FIGURE = "results.nc", "regret.png"
 
@@ -47,8 +48,6 @@ def folder(arguments: argparse.Namespace, name: str) -> Iterator[Path]:
 
 
 def write(path: Path, arguments: argparse.Namespace, ds: Any, figure: Any) -> str:
-    from jbandit.storage import write_atomically
-
     _require_free(path, arguments)  # again, as another command may have finished meanwhile
     jb.save(ds, path / RESULTS)
     figure.savefig(image := io.BytesIO(), format="png", dpi=130)

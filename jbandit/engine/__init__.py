@@ -1,1 +1,1 @@
-"""From one step (loop) to a run's counts (tally), many runs (blocks) and all cores (jobs)."""
+"""From one step (loop) to a run's counts (tally), many runs (blocks) and all devices (jobs)."""

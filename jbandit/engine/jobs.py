@@ -1,21 +1,23 @@
-"""Compiling a policy's program, and working through its blocks of runs on every core."""
+"""Compiling a policy's program, and taking its blocks of runs through it on every device."""
 
+import collections
 import functools
-import os
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jbandit._pytree import Skeleton, n_bytes, split
+from jbandit._pytree import n_bytes, split
 from jbandit.engine import blocks, loop
-from jbandit.engine.blocks import Program, Survey
-from jbandit.engine.layout import lay_out
-from jbandit.engine.preparation import fingerprinted
+from jbandit.engine.batching import Survey
+from jbandit.engine.blocks import Program, Rules
+from jbandit.engine.digest import digest
+from jbandit.engine.layout import lay_out, readings_per_call
+from jbandit.engine.machine import Machine
+from jbandit.engine.preparation import fingerprinted, in_working_precision
 from jbandit.engine.tally import Outcome, Reading, Record
 from jbandit.envs import Environment
 from jbandit.numerics.lanes import cpu_options
@@ -23,67 +25,121 @@ from jbandit.policies import Policy
 from jbandit.problem import Problem
 
 _CALL_SECONDS = 0.25  # between updates of the progress bar, and chances to interrupt
+_LANE_BYTES = 2**14  # cells that differ in more than this do not share a block
 
 
-def n_workers() -> int:
-    """Threads that call the compiled program. An accelerator needs no more than one."""
-    if jax.default_backend() != "cpu":
-        return 1
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+class Cell(NamedTuple):
+    """One policy on one environment."""
 
-
-class _Setting(NamedTuple):
-    """What a compiled program depends on besides its arguments."""
-
-    backend: str
-    x64: bool
+    slot: int  # its place in the results
+    policy: Policy
+    env: Environment
 
 
 class Batch(NamedTuple):
     """What one call of the compiled program found, as NumPy arrays."""
 
-    runs: range
     start: int  # the step from which the call began
     stops: np.ndarray
-    readings: Reading  # with the axes (stop, run, ...)
-    outcome: Outcome
+    readings: Reading  # with the axes (run, stop, ...)
+    outcome: Outcome | None  # at the horizon
+
+
+class Task(NamedTuple):
+    """The runs that go through a job together."""
+
+    job: "Job"
+    cells: np.ndarray  # each run's, among the job's
+    numbers: np.ndarray
+
+    @property
+    def slots(self) -> np.ndarray:
+        return self.job.slots[self.cells]
+
+
+def plan(cells: Sequence[Cell], horizon: int, record: Record, runs: range) -> list["Job"]:
+    """Cells of one structure share blocks of runs, where that does not slow them."""
+    alike = collections.defaultdict(list)
+    for cell in cells:
+        parts, arrays = split((cell.policy, cell.env))
+        alike[parts, tuple(map(np.shape, arrays))].append(cell)
+    jobs = []
+    for group in alike.values():
+        first = Job(group[:1], horizon, record, runs)
+        if len(group) > 1 and not first.multiplies_matrices:
+            differing = _differing([split((x.policy, x.env))[1] for x in group], _LANE_BYTES)
+            if differing is not None:
+                jobs.append(Job(group, horizon, record, runs, differing))
+                continue
+        jobs += [first, *(Job([cell], horizon, record, runs) for cell in group[1:])]
+    return jobs
 
 
 class Job:
-    """All the runs of one policy."""
+    """The runs of cells that share one compiled program.
+
+    Attributes:
+        reading: The shapes of one run's reading.
+        digest: Of the program, without its arguments.
+        working_bytes: Of the host's memory.
+    """
 
     def __init__(
-        self, policy: Policy, env: Environment, horizon: int, record: Record, runs: int
+        self,
+        cells: Sequence[Cell],
+        horizon: int,
+        record: Record,
+        runs: range,
+        differing: list[Any] | None = None,
     ) -> None:
-        parts, arrays = split((policy, env))
-        self._arrays = [_in_working_precision(array) for array in arrays]
-        self._runs = runs
-        self._types = tuple(
-            jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=jax.typeof(x).weak_type)
-            for x in self._arrays
-        )
+        (_, self.policy, env), self._runs = cells[0], runs
+        self.slots = np.array([cell.slot for cell in cells])
+        self._machine = machine = Machine.here()
         self._problem = loop.problem_of(env, horizon)
-        self._setting = _Setting(jax.default_backend(), jax.enable_x64.value)
-        record = fingerprinted(record, policy, self._problem)
-        survey = _survey(parts, self._types, self._problem, record, self._setting)
-        self._program = lay_out(survey, -(-runs // n_workers()), horizon)
-        self.reading = survey.reading
-        state_bytes = self._program.width * n_bytes(survey.own)
-        readings_bytes = self._program.width * self._program.capacity * n_bytes(survey.reading)
-        self.working_bytes = n_workers() * (4 * state_bytes + 2 * readings_bytes)
+        parts, arrays = split((self.policy, env))
+        self._tables = differing or [None] * len(arrays)
+        self._arrays = [
+            in_working_precision(x) if table is None else None
+            for x, table in zip(arrays, self._tables, strict=True)
+        ]
+        self._types = _types(self._arrays), _types(jax.tree.map(lambda x: x[0], self._tables))
+        rules = Rules(parts, fingerprinted(record, self.policy, self._problem))
+        survey, self.reading, self.digest = _survey(rules, self._types, self._problem, machine)
+        self.multiplies_matrices = survey.multiplies_matrices
+        batching = lay_out(survey, max(1, len(cells) * len(runs)), horizon, machine)
+        reading_bytes = batching.width * n_bytes(self.reading)
+        self._program = Program(rules, batching, readings_per_call(reading_bytes, machine))
+        state_bytes = batching.width * n_bytes(survey.own)
+        per_block = 4 * state_bytes * machine.is_cpu + 2 * self._program.capacity * reading_bytes
+        self.working_bytes = machine.n_workers * len(machine.devices) * per_block
         self._steps_per_call = max(1, 2**28 // state_bytes)
 
     def compile(self) -> None:
-        compiled = _compiled(self._program, self._types, self._problem, self._setting)
-        self._start, self._advance = compiled
+        self._start, self._advance = _compiled(
+            self._program, self._types, self._problem, self._machine
+        )
+        self._arrays = jax.device_put(self._arrays, self._machine.sharding(split=False))
 
-    def blocks(self) -> Iterator[range]:
-        width = self._program.width
-        return (range(i, min(i + width, self._runs)) for i in range(0, self._runs, width))
+    def tasks(self) -> Iterator[Task]:
+        size = len(self._machine.devices) * self._program.batching.width
+        total = len(self.slots) * len(self._runs)
+        for first in range(0, total, size):
+            cells, places = np.divmod(np.arange(first, min(first + size, total)), len(self._runs))
+            yield Task(self, cells, self._runs.start + places)
 
-    def play(self, seed: int, runs: range, stops: np.ndarray) -> Iterator[Batch]:
-        """Take one block to the last of `stops`, reading at each and wherever a call must end."""
-        block = self._start(self._arrays, np.uint32(seed), np.uint32(runs.start))
+    def play(self, task: Task, seed: int, stops: np.ndarray) -> Iterator[Batch]:
+        """Take the runs to the last of `stops`, reading at each and wherever a call must end."""
+        n_runs, n_devices = len(task.numbers), len(self._machine.devices)
+        # Lanes to spare repeat the last run.
+        lanes = np.arange(n_devices * self._program.batching.width).reshape(n_devices, -1)
+        lanes = np.minimum(lanes, n_runs - 1)
+        cell = jax.tree.map(lambda table: table[task.cells[lanes]], self._tables)
+        rows = (cell, task.numbers[lanes].astype(np.uint32))
+        block = self._start((self._arrays, np.uint32(seed)), rows)
+
+        def by_run(array: np.ndarray) -> np.ndarray:
+            return array.reshape(-1, *array.shape[2:])[:n_runs]
+
         capacity, t = self._program.capacity, 0
         while t < stops[-1]:
             limit = min(t + self._steps_per_call, int(stops[-1]))
@@ -91,87 +147,76 @@ class Job:
             now = stops[first:last][:capacity] if last > first else np.array([limit])
             padded = np.zeros(capacity + 1, np.int32)
             padded[: len(now) + 1] = t, *now
-            began = time.perf_counter()
-            block, readings, outcome = self._advance(
-                self._arrays, block, padded, np.int32(len(now))
+            began, used = time.perf_counter(), np.s_[:, : len(now)]
+            common = (self._arrays, padded, np.int32(len(now)))
+            block, readings, outcome = self._advance(common, block)
+            readings = jax.tree.map(
+                lambda x, i=used: by_run(np.asarray(x)[i].swapaxes(1, 2)), readings
             )
-            readings = _on_host(readings, np.s_[: len(now), : len(runs)])
             pace = (now[-1] - t) / (time.perf_counter() - began)
             self._steps_per_call = max(1, int(pace * _CALL_SECONDS))
-            yield Batch(runs, t, now, readings, _on_host(outcome, np.s_[: len(runs)]))
+            outcome = outcome if now[-1] == stops[-1] else None
+            yield Batch(t, now, readings, jax.tree.map(lambda x: by_run(np.asarray(x)), outcome))
             t = int(now[-1])
 
 
-def work_through(
-    jobs: Sequence[Job], seed: int, stops: np.ndarray, collect: Callable[[int, Batch], None]
-) -> None:
-    """Play every block on all cores, and hand each batch to `collect` with its job's index."""
-    tasks = ((index, runs) for index, job in enumerate(jobs) for runs in job.blocks())
-    lock, ended = threading.Lock(), threading.Event()
-    x64 = jax.enable_x64.value
+def _differing(cells: list[list[Any]], most_bytes: int) -> list[Any] | None:
+    """For each array, a table of its values in the cells, or None where they all agree."""
+    tables: list[Any] = []
+    for arrays in zip(*cells, strict=True):
+        if all(x is arrays[0] or np.array_equal(x, arrays[0]) for x in arrays):
+            tables.append(None)
+            continue
+        most_bytes -= 4 * np.size(arrays[0])
+        if most_bytes < 0:
+            return None
+        table = np.stack(arrays)
+        tables.append(table.astype(jax.dtypes.canonicalize_dtype(table.dtype)))
+    return tables
 
-    def next_task() -> tuple[int, range] | None:
-        with lock:
-            return None if ended.is_set() else next(tasks, None)
 
-    def work() -> None:
-        try:
-            with jax.enable_x64(x64):  # the caller may have set it for its own thread only
-                for index, runs in iter(next_task, None):
-                    for batch in jobs[index].play(seed, runs, stops):
-                        with lock:
-                            collect(index, batch)
-                        if ended.is_set():
-                            return
-        except BaseException:
-            ended.set()
-            raise
+def _types(arrays: list[Any]) -> tuple[Any, ...]:
+    def of(x: Any) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=jax.typeof(x).weak_type)
 
-    with ThreadPoolExecutor(n_workers()) as pool:
-        try:
-            for worker in [pool.submit(work) for _ in range(n_workers())]:
-                worker.result()
-        finally:
-            ended.set()
+    return tuple(jax.tree.map(of, arrays))
 
 
 @functools.lru_cache(maxsize=128)
-def _survey(
-    parts: Skeleton, types: tuple[Any, ...], problem: Problem, record: Record, _: _Setting
-) -> Survey:
-    return blocks.survey(parts, list(types), problem, record)
+def _survey(rules: Rules, types: Any, problem: Problem, _: Machine) -> tuple[Survey, Reading, str]:
+    survey, reading = blocks.survey(rules, list(types[0]), list(types[1]), problem)
+    return survey._replace(programs=()), reading, digest(survey.programs)
 
 
 @functools.lru_cache(maxsize=128)
-def _compiled(
-    program: Program, types: tuple[Any, ...], problem: Problem, setting: _Setting
-) -> tuple[Any, Any]:
+def _compiled(program: Program, types: Any, problem: Problem, machine: Machine) -> tuple[Any, Any]:
     """Only `start` depends on the horizon. JAX's own cache spares `advance` a second compiling."""
-    start, advance = _jitted(setting.backend, tiny=program.width * problem.n_arms <= 3)
+    start, advance = _jitted(machine, tiny=program.batching.width * problem.n_arms <= 3)
     number, stops = np.uint32(0), np.zeros(program.capacity + 1, np.int32)
-    starting = start.trace(program, problem, list(types), number, number)
+    lanes = (len(machine.devices), program.batching.width)
+    rows = jax.tree.map(
+        lambda x: jax.ShapeDtypeStruct((*lanes, *x.shape), x.dtype), (list(types[1]), number)
+    )
+    starting = start.trace(program, problem, (list(types[0]), number), rows)
     with ThreadPoolExecutor(1) as pool:
         started = pool.submit(starting.lower().compile)
-        advancing = advance.trace(program, list(types), starting.out_info, stops, stops[0])
-        advanced = advancing.lower().compile()
+        common = (list(types[0]), stops, stops[0])
+        advanced = advance.trace(program, common, starting.out_info).lower().compile()
     return started.result(), advanced
 
 
 @functools.cache
-def _jitted(backend: str, tiny: bool) -> tuple[Any, Any]:
-    options = cpu_options(tiny) if backend == "cpu" else None
+def _jitted(machine: Machine, tiny: bool) -> tuple[Any, Any]:
+    def start(program: Program, problem: Problem, common: Any, rows: Any) -> Any:
+        return machine.on_each_device(functools.partial(program.start, problem))(common, rows)
+
+    def advance(program: Program, common: Any, block: Any) -> Any:
+        return machine.on_each_device(program.advance)(common, block)
+
+    shared, own = machine.sharding(split=False), machine.sharding(split=True)
+    placed: Any = {"in_shardings": (shared, own), "out_shardings": own}
+    options = cpu_options(tiny) if machine.is_cpu else None
     return (
-        jax.jit(blocks.start, static_argnums=(0, 1)),
-        jax.jit(blocks.advance, static_argnums=0, compiler_options=options),
+        jax.jit(start, static_argnums=(0, 1), **placed),
+        jax.jit(advance, static_argnums=0, compiler_options=options, **placed),
     )
-
-
-def _in_working_precision(array: Any) -> jax.Array:
-    """It may have been made while float64 was on."""
-    placed = jax.device_put(array)
-    is_too_wide = placed.dtype == np.float64 and not jax.enable_x64.value
-    return placed.astype(np.float32) if is_too_wide else placed
-
-
-def _on_host(tree: Any, index: Any) -> Any:
-    return jax.tree.map(lambda array: np.asarray(array)[index], tree)

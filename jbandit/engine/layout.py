@@ -1,28 +1,30 @@
-"""The shape of a block of runs that suits the machine."""
+"""The shape of a block of runs that suits the machine. docs/scale.md has the reasoning."""
 
 import dataclasses
 
-import jax
 import numpy as np
 
 from jbandit._pytree import n_bytes
-from jbandit.engine.blocks import Program, Survey
+from jbandit.engine.batching import Batching, Survey
+from jbandit.engine.machine import Machine
 from jbandit.numerics.lanes import COMPILES_WHOLE_LOOPS
 
 _LANES = 8  # float32 numbers in a SIMD register
 _CPU_WIDTH_SCALE = 2000 if COMPILES_WHOLE_LOOPS else 5000  # fitted on 2 to 1,000 arms
 _CACHE_BYTES = 2**19  # the second level, of one core
-_ACCELERATOR_BLOCK_BYTES = 2**27
-_READING_BYTES = 2**22
+_ACCELERATOR_WIDTH = 2**18  # from here a step's memory traffic outweighs its kernel launches
+_ACCELERATOR_SHARE = 1 / 32  # of its memory for one block's state, of which there are a few copies
 
 
-def lay_out(survey: Survey, share: int, horizon: int) -> Program:
-    """For a worker's `share` of the runs. Widths are powers of two, so that few need compiling."""
-    run_bytes, enough = n_bytes(survey.own), 2 ** (share - 1).bit_length()
+def lay_out(survey: Survey, runs: int, horizon: int, machine: Machine, least: int = 1) -> Batching:
+    """Widths are powers of two, so that few need compiling."""
+    n_blocks = len(machine.devices) * (machine.n_workers if machine.is_cpu else 1)
+    run_bytes, share = n_bytes(survey.own), -(-runs // n_blocks)
+    enough = 2 ** (share - 1).bit_length()
     # A wider block spreads each kernel's overhead, and a narrower one stays in the cache.
     balanced = _CPU_WIDTH_SCALE / run_bytes**0.5
-    if jax.default_backend() != "cpu":
-        best = min(_ACCELERATOR_BLOCK_BYTES / run_bytes, enough)
+    if not machine.is_cpu:
+        best = min(_ACCELERATOR_WIDTH, _room(machine) / run_bytes, enough)
     elif run_bytes > _CACHE_BYTES:
         best = 1
     elif survey.multiplies_matrices:
@@ -34,7 +36,15 @@ def lay_out(survey: Survey, share: int, horizon: int) -> Program:
         # Many short runs are widened further, to spread the cost of a call.
         widened = min(2**25 / horizon, _CACHE_BYTES) / run_bytes if share > 1024 else 0
         best = min(max(balanced, widened, _LANES), enough)
-    width = 2 ** max(int(best).bit_length() - 1, 0)
-    capacity = int(np.clip(_READING_BYTES // (width * n_bytes(survey.reading)), 1, 128))
+    width = max(2 ** max(int(best).bit_length() - 1, 0), least)
     runs_last = width >= _LANES and not survey.multiplies_matrices
-    return dataclasses.replace(survey.program, width=width, capacity=capacity, runs_last=runs_last)
+    return dataclasses.replace(survey.batching, width=width, runs_last=runs_last)
+
+
+def readings_per_call(reading_bytes: int, machine: Machine) -> int:
+    room = 2**22 if machine.is_cpu else min(2**27, _room(machine))
+    return int(np.clip(room // reading_bytes, 1, 128))
+
+
+def _room(machine: Machine) -> float:
+    return _ACCELERATOR_SHARE * machine.devices[0].memory_stats()["bytes_limit"]

@@ -12,6 +12,7 @@ from jbandit import _checks
 from jbandit._pytree import Module, replace
 from jbandit.envs import Environment
 from jbandit.numerics import random
+from jbandit.numerics.float64 import full_precision
 from jbandit.numerics.lanes import once
 from jbandit.policies import Policy
 from jbandit.problem import Problem
@@ -20,16 +21,22 @@ from jbandit.problem import Problem
 class Fault:
     """What can go wrong inside a run. The code travels with the run, and the host raises."""
 
-    NONE, ACTION, REWARD, STATE, RECOMMENDATION = np.arange(5, dtype=np.int32)
+    NONE, ACTION, REWARD, STATE, RECOMMENDATION, MODEL = np.arange(6, dtype=np.int32)
 
 
-CAUSES: dict[Any, str] = {
+_CAUSES: dict[Any, str] = {
     Fault.ACTION: "a score was NaN, or the action was not an arm",
     Fault.REWARD: "the environment gave a NaN or infinite reward or regret "
     "(a prior with a tiny nu can draw one that overflows)",
     Fault.STATE: "a NaN appeared in the policy's state",
     Fault.RECOMMENDATION: "the recommendation was not an arm",
 }
+
+
+def cause(fault: Any, policy: Policy) -> str:
+    if fault == Fault.MODEL and policy.reward_domain:
+        return f"its model needs every reward to be {policy.reward_domain.description}"
+    return _CAUSES[int(fault)]
 
 
 class Streams(NamedTuple):
@@ -48,6 +55,15 @@ class Run(Module):
     instance: Any
     state: Any
     n_arms: int = eqx.field(static=True)
+
+
+class Turn(NamedTuple):
+    """A step, up to the policy's choice."""
+
+    run: Run
+    context: Any
+    policy_key: Array
+    reward_key: Array
 
 
 class Step(NamedTuple):
@@ -70,26 +86,50 @@ def problem_of(env: Environment, horizon: int) -> Problem:
     return replace(env.problem(horizon), horizon=horizon)
 
 
+def keys_of(key: Array) -> tuple[Array, Streams]:
+    """The key of a run's instance, and its other keys."""
+    instance_words, *streams = zip(*random.words(key, (len(Streams._fields) + 1,)), strict=True)
+    return random.nth_key(instance_words, jnp.int32(0)), Streams(*streams)
+
+
+@full_precision()
 def begin(key: Array, policy: Policy, env: Environment, problem: Problem) -> Run:
-    high, low = random.words(key, (len(Streams._fields) + 1,))
-    instance_words, *streams = zip(high, low, strict=True)
-    instance = env.draw(random.nth_key(instance_words, jnp.int32(0)))
-    instance, state = jax.tree.map(strongly_typed, (instance, policy.init(problem)))
-    return Run(Streams(*streams), instance, state, problem.n_arms)
+    instance_key, streams = keys_of(key)
+    instance, state = jax.tree.map(strongly_typed, (env.draw(instance_key), policy.init(problem)))
+    return Run(streams, instance, state, problem.n_arms)
 
 
+@full_precision()
 def step(policy: Policy, env: Environment, run: Run, t: Array) -> tuple[Run, Step]:
     """Make the pull that follows `t` pulls."""
+    turn = open_turn(env, run, t)
+    return close_turn(policy, env, turn, policy.select(turn.policy_key, run.state, turn.context))
+
+
+@full_precision()
+def open_turn(env: Environment, run: Run, t: Array) -> Turn:
     policy_key, drift_key, context_key, reward_key = (random.nth_key(x, t) for x in run.streams)
     instance = _like(run.instance, env.advance(drift_key, run.instance, t), "advance", "draw")
     context = env.context(context_key, instance)
-    action, valid = as_arm(run, policy.select(policy_key, run.state, context), "select")
-    reward = _number(env.reward(reward_key, instance, action, context), "reward")
-    regret = _number(env.regret(instance, action, context), "regret")
+    return Turn(replace(run, instance=instance), context, policy_key, reward_key)
+
+
+@full_precision()
+def close_turn(policy: Policy, env: Environment, turn: Turn, action: Any) -> tuple[Run, Step]:
+    run, context = turn.run, turn.context
+    action, valid = as_arm(run, action, "select")
+    reward = _number(env.reward(turn.reward_key, run.instance, action, context), "reward")
+    regret = _number(env.regret(run.instance, action, context), "regret")
     state = _like(run.state, policy.update(run.state, action, reward, context), "update", "init")
-    finite = jnp.isfinite(reward) & jnp.isfinite(regret)
-    fault = jnp.where(valid, jnp.where(finite, Fault.NONE, Fault.REWARD), Fault.ACTION)
-    return replace(run, instance=instance, state=state), Step(action, reward, regret, fault)
+    domain = policy.reward_domain
+    fault = (
+        Fault.NONE
+        if domain is None
+        else jnp.where(domain.contains(reward), Fault.NONE, Fault.MODEL)
+    )
+    fault = jnp.where(jnp.isfinite(reward) & jnp.isfinite(regret), fault, Fault.REWARD)
+    fault = jnp.where(valid, fault, Fault.ACTION)
+    return replace(run, state=state), Step(action, reward, regret, fault)
 
 
 def last_context(env: Environment, run: Run, t: Array) -> Any:

@@ -65,3 +65,10 @@ def fingerprinted(record: Record, policy: Policy, problem: Problem) -> Record:
 @jit
 def _init(policy: Policy, problem: Problem) -> Any:
     return policy.init(problem)
+
+
+def in_working_precision(array: Any) -> jax.Array:
+    """It may have been made while float64 was on."""
+    placed = jax.device_put(array)
+    is_too_wide = placed.dtype == jnp.float64 and not jax.enable_x64.value
+    return placed.astype(jnp.float32) if is_too_wide else placed

@@ -12,6 +12,7 @@ from jbandit._pytree import Module, jit
 from jbandit.engine import loop
 from jbandit.engine.loop import Fault, Run
 from jbandit.envs import Environment
+from jbandit.numerics.float64 import full_precision
 from jbandit.numerics.summation import Sum
 from jbandit.policies import Policy
 from jbandit.problem import Problem
@@ -85,6 +86,7 @@ def start(
 
 
 @jit
+@full_precision()
 def step(policy: Policy, env: Environment, record: Record, t: Array, tally: Tally) -> Tally:
     run, made = loop.step(policy, env, tally.run, t)
     regret = made.regret.astype(tally.simple_regret.dtype)
@@ -105,6 +107,7 @@ def step(policy: Policy, env: Environment, record: Record, t: Array, tally: Tall
 
 
 @jit
+@full_precision()
 def read(policy: Policy, env: Environment, record: Record, t: Array, tally: Tally) -> Reading:
     run = tally.run
     arm, valid = loop.as_arm(run, policy.recommend(run.state), "recommend")
@@ -122,7 +125,8 @@ def read(policy: Policy, env: Environment, record: Record, t: Array, tally: Tall
     )
 
 
-def finish(env: Environment, t: Array, tally: Tally) -> Outcome:
+@full_precision()
+def finish(policy: Policy, env: Environment, record: Record, t: Array, tally: Tally) -> Outcome:
     context = loop.last_context(env, tally.run, t)
     arms = jnp.arange(len(tally.pulls), dtype=jnp.int32)
     gaps = jax.vmap(lambda arm: env.regret(tally.run.instance, arm, context))(arms)

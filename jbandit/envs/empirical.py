@@ -38,14 +38,13 @@ class Empirical(FixedArms):
         *,
         labels: Iterable[Any] | None = None,
     ) -> None:
-        if hasattr(rewards, "columns"):
-            raise ValueError("rewards is a table; use Empirical.from_dataframe")
-        if not np.iterable(rewards):
-            raise ValueError(f"rewards must hold a list for each arm, but is {rewards!r}")
-        by_arm = list(rewards.items() if hasattr(rewards, "items") else enumerate(rewards))
+        by_arm = observations_by_arm("rewards", rewards)
+        for label, values in by_arm:
+            if not values.size:
+                raise ValueError(f"rewards[{label!r}] must be a list of one or more rewards")
         if hasattr(rewards, "items") and labels is None:
             labels = [label for label, _ in by_arm]
-        arms = [_observations(f"rewards[{arm!r}]", values) for arm, values in by_arm]
+        arms = [np.sort(values) for _, values in by_arm]
         dtype = _checks.float_dtype()
         self.means = self._set_arms("rewards", np.array([x.mean() for x in arms]), labels)
         self.values = jnp.asarray(_checks.floats("rewards", np.concatenate(arms), dtype=dtype))
@@ -106,15 +105,30 @@ class Empirical(FixedArms):
         table = tables.Table(tables.read(path, skip_rows, separator, encoding), decimal, thousands)
         return cls(tables.rewards_by_arm(table, arm, reward, columns, skip_empty))
 
+    def observations(self) -> list[np.ndarray]:
+        """Each arm's rewards, in increasing order."""
+        return np.split(np.asarray(self.values), np.asarray(self.starts[1:]))
+
     def reward(self, key: Array, instance: None, action: Array, context: Any = None) -> Array:
         offset = random.index_below(key, at_arm(self.counts, action))
         return at_arm(self.values, once(at_arm(self.starts, action) + offset))
 
 
-def _observations(name: str, values: Any) -> np.ndarray:
-    array = _checks.exact(name, values)
-    if array.ndim != 1 or not array.size:
-        raise ValueError(
-            f"{name} must be a list of one or more rewards, but has shape {array.shape}"
-        )
-    return np.sort(array)
+def observations_by_arm(
+    name: str, rewards: Any, domain: _checks.Domain = _checks.FINITE
+) -> list[tuple[Any, np.ndarray]]:
+    """Each arm's label or position, and its checked rewards."""
+    if hasattr(rewards, "columns"):
+        raise ValueError(f"{name} is a table; use Empirical.from_dataframe")
+    if not np.iterable(rewards):
+        raise ValueError(f"{name} must hold a list for each arm, but is {rewards!r}")
+    rewards = np.asarray(rewards) if isinstance(rewards, Array) else rewards
+    found = []
+    for arm, given in rewards.items() if hasattr(rewards, "items") else enumerate(rewards):
+        values = _checks.exact(f"{name}[{arm!r}]", given, domain)
+        if values.ndim != 1:
+            raise ValueError(
+                f"{name}[{arm!r}] must be a list of rewards, but has shape {values.shape}"
+            )
+        found.append((arm, values))
+    return found

@@ -114,5 +114,4 @@ class Bernoulli(FixedArms):
         return jnp.sqrt(self.probs * (1 - self.probs))
 
     def reward(self, key: Array, instance: None, action: Array, context: Any = None) -> Array:
-        dtype = self.probs.dtype
-        return (once(random.uniform(key, (), dtype)) < at_arm(self.probs, action)).astype(dtype)
+        return random.bernoulli(key, at_arm(self.probs, action))

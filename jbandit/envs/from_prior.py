@@ -68,8 +68,10 @@ class FromPrior(DrawnArms):
     def problem(self, horizon: int | None = None) -> Problem:
         return Problem(self.n_arms, horizon)
 
-    def draw(self, key: Array) -> Instance:
+    @property
+    def about_every_arm(self) -> Any:
         has_every_arm = self.prior.shape == (self.n_arms,)
-        return Instance.of(
-            (self.prior if has_every_arm else self.prior.start(self.problem())).sample(key)
-        )
+        return self.prior if has_every_arm else self.prior.start(self.problem())
+
+    def draw(self, key: Array) -> Instance:
+        return Instance.of(self.about_every_arm.sample(key))

@@ -2,6 +2,7 @@
 
 from jbandit.gp import rates
 from jbandit.gp.finite import FiniteGP
+from jbandit.gp.fit import fit_kernel
 from jbandit.gp.gamma import Bracket, Design, greedy_design, max_information_gain
 from jbandit.gp.information import (
     entropies,
@@ -33,6 +34,7 @@ __all__ = [
     "SquaredExponential",
     "Stationary",
     "entropies",
+    "fit_kernel",
     "greedy_design",
     "information_gain",
     "information_gain_from_gram",

@@ -15,10 +15,10 @@ from jbandit.gp import beliefs, cholesky, inputs, kernels
 from jbandit.gp.beliefs import GPPosterior, History, Model, SquareRoot
 from jbandit.gp.kernels import Kernel
 from jbandit.gp.regression import Regression
+from jbandit.marginals import Shape
 from jbandit.numerics.float64 import Exact, in_float64
 from jbandit.numerics.special import root
 from jbandit.posteriors import Posterior
-from jbandit.posteriors.marginals import Shape
 from jbandit.problem import Problem
 
 _ASSUMED_HORIZON = 10**6

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from jbandit import _checks
 from jbandit._checks import POSITIVE
 from jbandit._pytree import Module
+from jbandit.coordinates import Length, Variance
 from jbandit.gp import inputs
 from jbandit.numerics.float64 import in_float64
 from jbandit.numerics.lanes import once
@@ -82,8 +83,8 @@ class Stationary(Kernel):
         variance: The prior variance at every point.
     """
 
-    lengthscale: Array
-    variance: Array
+    lengthscale: Length
+    variance: Variance
 
     def __init__(self, lengthscale: ArrayLike = 1.0, variance: ArrayLike = 1.0) -> None:
         self.lengthscale = _per_dimension("lengthscale", lengthscale)
@@ -171,7 +172,7 @@ class Periodic(Stationary):
 class Linear(Kernel):
     """variance x . y, with one variance or one for each dimension."""
 
-    variance: Array
+    variance: Variance
 
     def __init__(self, variance: ArrayLike = 1.0) -> None:
         self.variance = _per_dimension("variance", variance)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from jbandit import _checks
 from jbandit._pytree import Module
+from jbandit.coordinates import Location, Noise
 from jbandit.gp import information, inputs, kernels
 from jbandit.gp.kernels import Kernel
 from jbandit.numerics.float64 import Exact, in_float64
@@ -30,8 +31,8 @@ class Regression(Module):
     """
 
     kernel: Kernel
-    noise_variance: Array
-    mean: Array
+    noise_variance: Noise
+    mean: Location
     _points: Exact
     _targets: Exact
     _counted: Array  # 1 or 0

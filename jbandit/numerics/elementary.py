@@ -1,4 +1,4 @@
-"""The three elementary functions that the samplers need, as short polynomials.
+"""The elementary functions that the samplers need, as short polynomials.
 
 XLA's own versions cover every argument, and in float64 they do not vectorise. These are as
 accurate on the arguments that they are given.
@@ -65,6 +65,10 @@ def log2(x: Array) -> Array:
     mantissa = lax.bitcast_convert_type((bits & (2**shift - 1)) + root_half, x.dtype)
     exponent = (bits >> shift).astype(jnp.int32).astype(x.dtype)
     return exponent + (mantissa - 1) * _LOG2_1P_OVER_X(mantissa - 1)
+
+
+def log(x: Array) -> Array:
+    return _LN2 * log2(x)
 
 
 def exp2m1(x: Array) -> Array:

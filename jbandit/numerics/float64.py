@@ -1,7 +1,8 @@
 """Computing in float64 inside a float32 program, without touching the user's setting."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, ParamSpec, Self, TypeVar
 
 import jax
@@ -14,6 +15,13 @@ from jbandit._pytree import Skeleton, split
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+
+@contextlib.contextmanager
+def full_precision() -> Iterator[None]:
+    """A context or decorator for matrix products, which a GPU would otherwise round to TF32."""
+    with jax.default_matmul_precision("highest"):
+        yield
 
 
 class Exact(NamedTuple):
@@ -46,7 +54,8 @@ def in_float64(function: Callable[P, T]) -> Callable[P, T]:
     def wide(skeleton: Skeleton, dtype: np.dtype, *arrays: Any) -> Any:
         filled = skeleton.fill([_cast(array, np.float64) for array in arrays])
         args, kwargs = jax.tree.map(_summed, filled, is_leaf=lambda x: isinstance(x, Exact))
-        return jax.tree.map(lambda x: _cast(x, dtype), function(*args, **kwargs))
+        with full_precision():
+            return jax.tree.map(lambda x: _cast(x, dtype), function(*args, **kwargs))
 
     wide.__name__ = function.__name__
     compiled = jax.jit(wide, static_argnums=(0, 1))

@@ -1,88 +1,130 @@
-"""The gamma distribution of shape h, on the scale y = log(G / h).
+"""The gamma distribution, and the beta distribution as a ratio of two, on log scales.
 
-There its density is proportional to exp(-h (exp(y) - 1 - y)), which neither underflows for a tiny
-shape nor loses its narrow peak to rounding for a huge one.
+There a density neither underflows for a tiny shape nor loses its narrow peak to rounding for a
+huge one.
 """
+
+import functools
+import math
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jbandit.numerics import random
-from jbandit.numerics.special import HALF_LOG_2PI, exp_remainder, newton, stirling_remainder
+from jbandit.numerics.elementary import log, polynomial
+from jbandit.numerics.lanes import once
+from jbandit.numerics.log_concave import LogConcave
+from jbandit.numerics.rejection import until_accepted
+from jbandit.numerics.special import HALF_LOG_2PI, exp_remainder, stirling_remainder
+
+_LARGEST_EXPONENT = 60
 
 
-def log_density(y: Array, h: Array) -> Array:
-    return jnp.log(h) / 2 - HALF_LOG_2PI - stirling_remainder(h) - h * exp_remainder(y)
+class LogGamma(LogConcave):
+    """log(G / h), for a gamma variable G of shape h."""
+
+    h: Array
+
+    def log_density(self, y: Array) -> Array:
+        h = self.h
+        return jnp.log(h) / 2 - HALF_LOG_2PI - stirling_remainder(h) - h * exp_remainder(y)
+
+    def reach(self, y: Array) -> Array:
+        rate = jnp.abs(self.h * jnp.expm1(y)) + jnp.sqrt(self.h * jnp.exp(y))
+        return jnp.where(y >= 0, jnp.log1p(1 / rate), -1 / jnp.minimum(self.h, rate))
+
+    def fall(self, y: Array, offset: Array) -> Array:
+        slope, curvature = self.h * jnp.expm1(y), self.h * jnp.exp(y)
+        offset = jnp.minimum(offset, _LARGEST_EXPONENT)
+        return slope[..., None] * offset + curvature[..., None] * exp_remainder(offset)
+
+    def beyond(self, log_tail: Array, upper: Array) -> Array:
+        distance = jnp.sqrt(-2 * log_tail / self.h) - log_tail / self.h  # by Chernoff's bound
+        return jnp.where(upper, jnp.log1p(distance), -distance)
+
+    def draw(self, key: Array) -> Array:
+        def attempt(key: Array, h: Array) -> Array:
+            points = random.polar(key, (2, *h.shape), h.dtype)
+            y, log_chance = _propose(points.at(0).normal(), h)
+            slack = log(points.unit[1]) - log_chance
+            return jnp.where(slack < 0, y + jnp.where(h < 1, slack / h, 0), jnp.nan)
+
+        return until_accepted(key, attempt, attempt, self.h)
 
 
-def _log_outer_tail(y: Array, h: Array) -> Array:
-    """The log of the mass beyond y, on the side away from the mode at 0."""
-    step = 1 / 24 if y.dtype == jnp.float64 else 1 / 10
-    u = np.arange(-3.8, 4.6, step)
-    nodes = np.exp(u - np.exp(-u))  # a double-exponential rule for the half line
-    weights = step * nodes * (1 + np.exp(-u))
+class LogitBeta(LogConcave):
+    """logit(X) - log(a / b), for X ~ Beta(a, b): the difference of two `LogGamma`s."""
 
-    # The rule is scaled to the distance in which the density falls by about a factor e.
-    slope, curvature = h * jnp.expm1(y), h * jnp.exp(y)
-    rate = jnp.abs(slope) + jnp.sqrt(curvature)
-    reach = lax.stop_gradient(jnp.where(y >= 0, jnp.log1p(1 / rate), -1 / jnp.minimum(h, rate)))
+    a: Array
+    b: Array
 
-    offset = jnp.minimum(reach[..., None] * _like(nodes, y), 60)
-    fall = slope[..., None] * offset + curvature[..., None] * exp_remainder(offset)
-    integral = jnp.abs(reach) * jnp.sum(_like(weights, y) * jnp.exp(-fall), axis=-1)
-    return log_density(y, h) + jnp.log(integral)
+    def log_density(self, y: Array) -> Array:
+        a, b, n = self.a, self.b, self.a + self.b
+        remainders = stirling_remainder(n) - stirling_remainder(a) - stirling_remainder(b)
+        peak = jnp.log(a * (b / n)) / 2 - HALF_LOG_2PI + remainders
+        return peak - n * _bernoulli_cumulant(a / n, b / n, y)
 
+    def reach(self, y: Array) -> Array:
+        p, q, slope = self._at(y)
+        rate = jnp.abs(slope) + jnp.sqrt((self.a + self.b) * p * q)
+        return jnp.where(y >= 0, 1, -1) * (
+            jnp.log1p(1 / rate) + 1 / jnp.where(y >= 0, self.b, self.a)
+        )
 
-def _like(rule: np.ndarray, y: Array) -> Array:
-    return jnp.broadcast_to(rule.astype(y.dtype), (*y.shape, len(rule)))
+    def fall(self, y: Array, offset: Array) -> Array:
+        p, q, slope, n = (x[..., None] for x in (*self._at(y), self.a + self.b))
+        return slope * offset + n * _bernoulli_cumulant(p, q, offset)
 
+    def beyond(self, log_tail: Array, upper: Array) -> Array:
+        return LogGamma(self.a).beyond(log_tail, upper) - LogGamma(self.b).beyond(log_tail, ~upper)
 
-def log_tail(y: Array, h: Array, upper: Array | bool) -> Array:
-    """log P(Y > y) where `upper`, and log P(Y < y) elsewhere."""
-    outer = _log_outer_tail(*jnp.broadcast_arrays(y, h))
-    return jnp.where(upper == (y >= 0), outer, jnp.log1p(-jnp.exp(outer)))
+    def draw(self, key: Array) -> Array:
+        # Two shapes below 1 need more random bits, so the first pass leaves them out.
+        first, retry = (functools.partial(_attempt_pair, boosts_both=x) for x in (False, True))
+        return until_accepted(key, first, retry, self.a, self.b)
 
-
-def upper_quantile(p: Array, h: Array) -> Array:
-    """The y with P(Y > y) = p."""
-    p, h = jnp.broadcast_arrays(p, h)
-    upper = p < 0.5
-    tail = jnp.where(upper, p, 1 - p)
-    target = jnp.log(jnp.where(tail == 0, 0.25, tail))
-    distance = jnp.sqrt(-2 * target / h) - target / h  # beyond the root, by Chernoff's bound
-    start = jnp.where(upper, jnp.log1p(distance), -distance)
-    y = newton(lambda y: log_tail(y, h, upper) - target, start)
-    return jnp.where(tail == 0, jnp.where(upper, jnp.inf, -jnp.inf), y)
-
-
-@jax.custom_jvp
-def sample(key: Array, h: Array) -> Array:
-    """Exact draws, by Marsaglia and Tsang's rejection method with their boost for h < 1."""
-    boosted = jnp.where(h < 1, h + 1, h)
-    d = boosted - 1 / 3
-
-    def attempt(loop: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        key, y, pending = loop
-        key, normal_key, uniform_key = jax.random.split(key, 3)
-        x = random.normal(normal_key, h.shape, h.dtype)
-        proposal = 3 * jnp.log1p(x / jnp.sqrt(9 * d))  # NaN outside the support, and so rejected
-        log_u = jnp.log(random.uniform(uniform_key, h.shape, h.dtype))
-        accepted = pending & (log_u < x**2 / 2 - d * exp_remainder(proposal))
-        return key, jnp.where(accepted, proposal, y), pending & ~accepted
-
-    key, boost_key = jax.random.split(key)
-    first = (key, jnp.full_like(h, jnp.nan), (h > 0) & jnp.isfinite(h))
-    y = lax.while_loop(lambda loop: loop[2].any(), attempt, first)[1]
-    boost = jnp.log(random.uniform(boost_key, h.shape, h.dtype)) / h
-    return y + jnp.where(h < 1, jnp.log(d / h) + boost, jnp.log1p(-1 / (3 * boosted)))
+    def _at(self, y: Array) -> tuple[Array, Array, Array]:
+        """X and 1 - X at y, and the slope there of minus the log-density."""
+        logit = y + jnp.log(self.a / self.b)
+        p, q = jax.nn.sigmoid(logit), jax.nn.sigmoid(-logit)
+        above, below = jnp.where(y >= 0, y, 0), jnp.where(y >= 0, 0, y)
+        return p, q, self.a * q * jnp.expm1(below) - self.b * p * jnp.expm1(-above)
 
 
-@sample.defjvp
-def _sample_jvp(primals: tuple[Array, Array], dots: tuple[Array, Array]) -> tuple[Array, Array]:
-    # A draw moves with h so that the mass beyond it stays the same.
-    (key, h), (_, h_dot) = primals, dots
-    y = sample(key, h)
-    tail, by_h = jax.jvp(lambda h: _log_outer_tail(y, h), (h,), (jnp.ones_like(h),))
-    return y, jnp.where(y >= 0, 1, -1) * by_h * jnp.exp(tail - log_density(y, h)) * h_dot
+def _bernoulli_cumulant(p: Array, q: Array, y: Array) -> Array:
+    """log(q exp(-p y) + p exp(q y)), where p + q = 1."""
+    far = jnp.maximum(q * y, -p * y) > _LARGEST_EXPONENT
+    near, tiny = jnp.where(far, 0, y), jnp.finfo(y.dtype).tiny
+    close = jnp.log1p(q * exp_remainder(-p * near) + p * exp_remainder(q * near))
+    return jnp.where(
+        far, jnp.logaddexp(jnp.log(q + tiny) - p * y, jnp.log(p + tiny) + q * y), close
+    )
+
+
+def _propose(x: Array, h: Array) -> tuple[Array, Array]:
+    """Marsaglia and Tsang's `LogGamma` draw from a normal one, and its log-chance of acceptance.
+
+    For a shape below 1 it still needs a boost of log(U) / h. The slack by which the test of
+    acceptance is passed is the log of just such a uniform U, independent of the draw.
+    """
+    d = jnp.where(h < 1, h + 2 / 3, h - 1 / 3)
+    w = once(x / (3 * jnp.sqrt(d)))
+    cubic = w * (1 - w * (1 / 2 - w / 3))
+    n_terms = math.ceil(-math.log10(jnp.finfo(x.dtype).eps))
+    series = polynomial([(-1) ** (k + 1) / (k + 4) for k in range(n_terms)], w) * (w * w) ** 2
+    rest = once(jnp.where(jnp.abs(w) < 0.1, series, log(1 + w) - cubic))  # of log1p(w)
+    shift = (d - h) / h
+    log_d_over_h = jnp.where(jnp.abs(shift) < 1e-4, shift - shift**2 / 2 + shift**3 / 3, log(d / h))
+    return 3 * (cubic + rest) + log_d_over_h, jnp.where(w > -1, 3 * d * rest, -jnp.inf)
+
+
+def _attempt_pair(key: Array, a: Array, b: Array, *, boosts_both: bool) -> Array:
+    """Both gamma draws take their normals from one point, and are accepted together."""
+    points = random.polar(key, (3 if boosts_both else 2, *a.shape), a.dtype)
+    x_a, x_b = points.at(0).two_normals()
+    (y_a, chance_a), (y_b, chance_b) = _propose(x_a, a), _propose(x_b, b)
+    slack = log(points.unit[1]) - chance_a - chance_b
+    y = y_a - y_b + jnp.where((a < 1) | (b < 1), slack / jnp.where(a < 1, a, -b), 0)
+    second_boost = log(points.unit[2]) / b if boosts_both else jnp.nan
+    return jnp.where(slack < 0, jnp.where((a < 1) & (b < 1), y - second_boost, y), jnp.nan)

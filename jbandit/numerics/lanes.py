@@ -35,9 +35,17 @@ def cpu_options(tiny: bool) -> dict[str, str]:
     return {"xla_disable_hlo_passes": ",".join(skipped)}
 
 
-def once(values: T) -> T:
-    """Store `values`, where XLA would compute them again inside each of their consumers."""
+def pinned(values: T) -> T:
+    """Store `values` that will be compared for equality. Two computations may round apart."""
     return jax.tree.map(lax.optimization_barrier, values)
+
+
+def once(values: T) -> T:
+    """Store `values`, where XLA's CPU code would compute them again in each of their consumers.
+
+    On an accelerator, memory traffic and kernel launches cost more than the arithmetic saved.
+    """
+    return pinned(values) if jax.default_backend() == "cpu" else values
 
 
 def at_arm(values: Array, arm: Array) -> Array:
@@ -47,7 +55,7 @@ def at_arm(values: Array, arm: Array) -> Array:
 
 def first_largest(values: Array) -> Array:
     """`jnp.argmax`, which runs scalar and cannot be lowered for float64 while x64 is off."""
-    positions = lax.iota(jnp.int32, len(values))
+    positions, values = lax.iota(jnp.int32, len(values)), pinned(values)
     return jnp.where(values == values.max(), positions, len(values) - 1).min()
 
 
@@ -105,6 +113,13 @@ def dependent_outputs(program: Any, marked_inputs: Sequence[bool]) -> list[bool]
     return marks(program.jaxpr.outvars)
 
 
+def spread(step: Any, marked_constants: list[bool], marked_carry: list[bool]) -> list[bool]:
+    """Which parts of a loop's carry, the last inputs of its step, ever depend on what is marked."""
+    reached = dependent_outputs(step, marked_constants + marked_carry)
+    grown = [before or after for before, after in zip(marked_carry, reached, strict=True)]
+    return grown if grown == marked_carry else spread(step, marked_constants, grown)
+
+
 def multiplies_matrices(jaxpr: Any) -> bool:
     """Such a program is better off with its batch first."""
     return any(
@@ -141,6 +156,10 @@ def _apply(equation: Any, inputs: list[_Value], width: int) -> list[_Value]:
         return _evaluate(params["jaxpr"], inputs, width)
     if not any(value.batched for value in inputs):
         return [_Value(result, False) for result in bind(*arrays)]
+    if primitive.name == "custom_jvp_call":  # any derivative is taken inside, for one run
+        return _evaluate(params["call_jaxpr"], inputs, width)
+    if primitive.name == "while":
+        return _loop(params, inputs, width)
     if primitive.name in _ELEMENTWISE:
         shape = equation.outvars[0].aval.shape
         results = bind(*(_widen(value, shape, width) for value in inputs))
@@ -153,6 +172,39 @@ def _apply(equation: Any, inputs: list[_Value], width: int) -> list[_Value]:
         in_axes = tuple(-1 if value.batched else None for value in inputs)
         results = jax.vmap(bind, in_axes, -1)(*arrays)
     return [_Value(result, True) for result in results]
+
+
+def _loop(params: dict[str, Any], inputs: list[_Value], width: int) -> list[_Value]:
+    """Go on until every run is done, leaving the finished ones as they are."""
+    test, body = params["cond_jaxpr"], params["body_jaxpr"]
+    i, j = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
+    marks = [value.batched for value in inputs]
+    batched = spread(body, marks[i:j], marks[j:])
+    runs_differ = dependent_outputs(test, marks[:i] + batched)[0]
+    batched = [mark or runs_differ for mark in batched]
+    shapes = [aval.shape for aval in body.out_avals]
+
+    def carried(values: list[_Value]) -> list[Array]:
+        triples = zip(values, shapes, batched, strict=True)
+        return [_widen(x, shape, width) if mark else x.array for x, shape, mark in triples]
+
+    def call(program: Any, constants: list[_Value], carry: list[Array]) -> list[_Value]:
+        return _evaluate(program, constants + list(map(_Value, carry, batched)), width)
+
+    def step(loop: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
+        going, old = loop
+        new = carried(call(body, inputs[i:j], old))
+        if runs_differ:
+            going_each = (jnp.broadcast_to(going, x.shape) for x in old)
+            new = list(map(lax.select, going_each, new, old))
+        return tested(new)
+
+    def tested(carry: list[Array]) -> tuple[Array, list[Array]]:
+        going = call(test, inputs[:i], carry)[0]
+        return _widen(going, (), width) if runs_differ else going.array, carry
+
+    last = lax.while_loop(lambda loop: jnp.any(loop[0]), step, tested(carried(inputs[j:])))[1]
+    return list(map(_Value, last, batched))
 
 
 def _widen(value: _Value, shape: tuple[int, ...], width: int) -> Array:

@@ -14,8 +14,8 @@ import numpy as np
 from jax import Array, lax
 
 from jbandit import _checks
-from jbandit.numerics.elementary import exp2m1, log2, quarter_sine
-from jbandit.numerics.lanes import once
+from jbandit.numerics.elementary import exp2m1, log, log2, quarter_sine
+from jbandit.numerics.lanes import once, pinned
 
 Shape = tuple[int, ...]
 Words = tuple[Array, Array]
@@ -23,7 +23,7 @@ Words = tuple[Array, Array]
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _GOLDEN = np.uint32(0x9E3779B9)
 _PARITY = np.uint32(0x1BD11BDA)
-_MAIN_STREAM, _ANGLE_STREAM = 0, 1  # the high word of the counter
+_MAIN_STREAM, _ANGLE_STREAM, RETRY_STREAM, _NEXT_STREAM = range(4)  # the high word of the counter
 
 
 class Polar(NamedTuple):
@@ -32,9 +32,18 @@ class Polar(NamedTuple):
     unit: Array  # on (0, 1)
     angle: Array  # on (-1, 1), in quarter turns
 
+    def at(self, index: int) -> "Polar":
+        return Polar(self.unit[index], self.angle[index])
+
     def normal(self) -> Array:
         """Box and Muller's method."""
-        return jnp.sqrt(-2 * math.log(2) * log2(self.unit)) * quarter_sine(self.angle)
+        return jnp.sqrt(-2 * log(self.unit)) * quarter_sine(self.angle)
+
+    def two_normals(self) -> tuple[Array, Array]:
+        """Independent ones, with the angle spread over the whole circle."""
+        radius, folded = once(jnp.sqrt(-2 * log(self.unit))), 1 - 2 * jnp.abs(self.angle)
+        sine = quarter_sine(jnp.copysign(1 - jnp.abs(folded), self.angle))
+        return radius * quarter_sine(folded), radius * sine
 
     def student_t(self, nu: Array) -> Array:
         """Bailey's method, with the radius sqrt(nu (U**(-2/nu) - 1))."""
@@ -82,6 +91,11 @@ def words(key: Array, shape: Shape = (), stream: int = _MAIN_STREAM) -> Words:
     return threefry(key_words(key), (jnp.uint32(stream), index))
 
 
+def next_key(key: Array) -> Array:
+    """An independent key, such that `key` can still be drawn from."""
+    return nth_key(once(words(key, stream=_NEXT_STREAM)), jnp.int32(0))
+
+
 def bits(key: Array, shape: Shape) -> Array:
     """Random 32-bit words, two from each block of the cipher."""
     size = math.prod(shape)
@@ -114,7 +128,7 @@ def lattice_point(word: Array) -> Polar:
     return Polar(*(_fraction(_signed(x | 1, jnp.float32)) for x in (word >> 1, word * _GOLDEN)))
 
 
-def _polar(key: Array, shape: Shape, dtype: Any) -> Polar:
+def polar(key: Array, shape: Shape, dtype: Any) -> Polar:
     if dtype != jnp.float64:
         return lattice_point(bits(key, shape))
     (unit, unit_low), (angle, angle_low) = words(key, shape), words(key, shape, _ANGLE_STREAM)
@@ -127,15 +141,20 @@ def _polar(key: Array, shape: Shape, dtype: Any) -> Polar:
 
 def uniform(key: Array, shape: Shape, dtype: Any) -> Array:
     """Uniform on the open interval (0, 1)."""
-    return _polar(key, shape, dtype).unit
+    return polar(key, shape, dtype).unit
 
 
 def normal(key: Array, shape: Shape, dtype: Any) -> Array:
-    return _polar(key, shape, dtype).normal()
+    return polar(key, shape, dtype).normal()
+
+
+def bernoulli(key: Array, p: Array) -> Array:
+    """1 or 0, in the precision of `p`."""
+    return (once(uniform(key, p.shape, p.dtype)) < p).astype(p.dtype)
 
 
 def student_t(key: Array, nu: Array) -> Array:
-    return _polar(key, nu.shape, nu.dtype).student_t(nu)
+    return polar(key, nu.shape, nu.dtype).student_t(nu)
 
 
 def index_below(key: Array, n: Array) -> Array:
@@ -169,7 +188,10 @@ def argmax(key: Array, scores: Array) -> Array:
     largest = float(jnp.finfo(scores.dtype).max)
     scores = jnp.where(scores <= largest, scores, jnp.where(scores > largest, largest, jnp.inf))
     high, low = key_words(key)
-    scores, salt = once((scores, _scramble(high + _scramble(low, _MULTIPLIERS), _MULTIPLIERS)))
+    scores, salt = (
+        pinned(scores),
+        once(_scramble(high + _scramble(low, _MULTIPLIERS), _MULTIPLIERS)),
+    )
     best = once(scores.max())
     priority = _scramble(lax.iota(jnp.uint32, len(scores)) + salt, _MULTIPLIERS)
     winner = once(jnp.where(scores == best, priority, 0).max())

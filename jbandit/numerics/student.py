@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jbandit.numerics.lanes import once
 from jbandit.numerics.special import HALF_LOG_2PI, newton, stirling_remainder
 
 
@@ -18,10 +19,17 @@ def log_density_at_zero(nu: Array) -> Array:
     return half * jnp.log1p(1 / nu) - 0.5 + remainders - HALF_LOG_2PI
 
 
+@jax.custom_jvp
 def log1p_square(x: Array) -> Array:
-    huge = jnp.abs(x) > 1e15
-    far, near = jnp.where(huge, x, 1), jnp.where(huge, 0, x)
-    return jnp.where(huge, 2 * jnp.log(jnp.abs(far)), jnp.log1p(near**2))
+    huge = jnp.abs(x) > 1e17
+    return jnp.where(huge, 2, 1) * jnp.log1p(jnp.where(huge, jnp.abs(x), x**2))
+
+
+@log1p_square.defjvp
+def _(primals: tuple[Array], dots: tuple[Array]) -> tuple[Array, Array]:
+    (x,), huge = primals, jnp.abs(primals[0]) > 1e17
+    near = jnp.where(huge, 1, x)
+    return log1p_square(x), once(2 * near / jnp.where(huge, x, 1 + near**2)) * dots[0]
 
 
 def _is_tiny(x: Array) -> Array:

@@ -107,7 +107,7 @@ def final_regret(
 
 def pulls(ds: xr.Dataset, ax: Axes | None = None) -> Axes:
     """Each arm's mean share of the pulls: bars for a few arms, lines for many."""
-    counts = summary.with_policy_axis(ds).pulls.mean("run").transpose("policy", "arm")
+    counts = summary.one_cell(ds).pulls.mean("run").transpose("policy", "arm")
     shares = (counts / counts.sum("arm")).to_numpy()
     ax, places = canvas.axes(ax), np.arange(shares.shape[1])
     handles: list[Any]
@@ -123,6 +123,52 @@ def pulls(ds: xr.Dataset, ax: Axes | None = None) -> Axes:
         canvas.verbatim(ax.get_yticklabels())
     canvas.legend(ax, handles, list(counts.policy.values))
     return ax
+
+
+def heat_map(
+    ds: xr.Dataset,
+    ax: Axes | None = None,
+    *,
+    metric: str = "cumulative_regret",
+    t: int | None = None,
+) -> Axes:
+    """One policy's mean regret over the two axes of a sweep, with a star on the least.
+
+    It is drawn at checkpoint `t`, by default the last. Values that span a factor of ten or more,
+    in steps that grow, get a log axis.
+    """
+    ds = summary.with_policy_axis(ds)
+    grid = summary.grid_axes(ds)
+    if len(grid) != 2 or ds.sizes["policy"] != 1:
+        found = f"{ds.sizes['policy']} policies and the axes {grid}"
+        raise ValueError(f"ds must hold one policy and two swept axes, but has {found}; use ds.sel")
+    values = summary.at_checkpoint(ds, metric, t, grid).isel(policy=0).mean("run")
+    values = values.sortby([name for name in grid if values[name].dtype.kind in "iuf"])
+    ax = canvas.axes(ax)
+    (x, x_edges), (y, y_edges) = map(_cells, (ax.xaxis, ax.yaxis), (values[name] for name in grid))
+    means = values.to_numpy()
+    norm = "log" if 0 < 10 * means.min() < means.max() else "linear"
+    bar = ax.figure.colorbar(ax.pcolormesh(x_edges, y_edges, means.T, norm=norm), ax=ax)
+    bar.set_label(f"mean {_words(metric)} after {values.t.item():,} pulls")
+    i, j = np.unravel_index(means.argmin(), means.shape)
+    ax.plot(x[i], y[j], "w*", markersize=10)
+    canvas.verbatim([bar.ax.yaxis.label, ax.xaxis.label, ax.yaxis.label])
+    return ax
+
+
+def _cells(axis: Any, coordinate: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
+    """Set up an axis, and return the centres and the edges of the cells along it."""
+    axis.set_label_text(str(coordinate.name))
+    centres = coordinate.to_numpy()
+    if centres.dtype.kind not in "iuf" or len(centres) == 1 or not np.isfinite(centres).all():
+        axis.set_ticks(range(len(centres)), [str(x) for x in centres])
+        canvas.verbatim(axis.get_ticklabels())
+        return np.arange(len(centres)), np.arange(len(centres) + 1) - 0.5
+    is_log = 0 < 10 * centres[0] <= centres[-1] and centres.mean() > 1.05 * np.median(centres)
+    axis.axes.set(**{f"{axis.axis_name}scale": "log" if is_log else "linear"})
+    padded = np.pad(np.log(centres) if is_log else centres, 1, "reflect", reflect_type="odd")
+    edges = (padded[1:] + padded[:-1]) / 2
+    return centres, np.exp(edges) if is_log else edges
 
 
 def _wrapped(label: str) -> str:

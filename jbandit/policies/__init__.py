@@ -11,7 +11,8 @@ from jbandit.policies.acquisition import (
 )
 from jbandit.policies.base import Policy
 from jbandit.policies.index import BayesianPolicy, IndexPolicy, IndexState
-from jbandit.policies.thompson import Thompson
+from jbandit.policies.simple import Uniform
+from jbandit.policies.thompson import TaperedThompson, Thompson
 from jbandit.policies.ucb import CHK, UCB1, UCB1Normal
 
 __all__ = [
@@ -28,6 +29,8 @@ __all__ = [
     "MaxVariance",
     "Policy",
     "ProbabilityOfImprovement",
+    "TaperedThompson",
     "Thompson",
     "UCB1Normal",
+    "Uniform",
 ]

@@ -1,12 +1,18 @@
 """What the engine asks of a policy."""
 
 import abc
-from typing import Any
+from typing import Any, NamedTuple
 
 from jax import Array
 
-from jbandit._pytree import Module
+from jbandit import _checks
+from jbandit._pytree import Module, held
 from jbandit.problem import Problem
+
+
+class Choice(NamedTuple):
+    action: Array
+    is_free: Array | bool = True  # and not forced
 
 
 class Policy(Module):
@@ -32,3 +38,18 @@ class Policy(Module):
     @abc.abstractmethod
     def recommend(self, state: Any) -> Array:
         """The action that the policy believes best."""
+
+    @property
+    def reward_domain(self) -> _checks.Domain | None:
+        """The rewards that the policy is meant for, if not all. Any other is an error."""
+        return None
+
+    def log_prob(self, state: Any, action: Array, context: Any = None) -> Array:
+        """The log of the probability that `select` gives `action`. Only gradients need it."""
+        raise _checks.no_gradient(f"{type(self).__name__} has no log_prob method")
+
+    def _choose(self, key: Array, state: Any, context: Any) -> tuple[Array, Choice]:
+        """A choice, after a number whose gradient averages to that of its `log_prob`."""
+        _checks.require_described(self, "select", "log_prob")
+        action = held(self).select(key, held(state), context)
+        return self.log_prob(state, action, context), Choice(action)

@@ -1,7 +1,8 @@
 """Policies that score every arm and pull the best. Forced pulls and ties are handled here."""
 
 import abc
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -10,12 +11,14 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jbandit import _checks, _precision
-from jbandit._pytree import Module, jit
+from jbandit._pytree import Module, held, jit, replace
 from jbandit.numerics import random
-from jbandit.numerics.lanes import first_largest, once
-from jbandit.policies.base import Policy
+from jbandit.numerics.lanes import first_largest, once, pinned
+from jbandit.policies.base import Choice, Policy
 from jbandit.posteriors import Conjugate, Moments, Posterior
 from jbandit.problem import Problem
+
+OfArray = Callable[[Array], Array]
 
 
 class IndexState(Module):
@@ -24,11 +27,13 @@ class IndexState(Module):
     Attributes:
         t: The number of pulls so far.
         rewards: Each arm's `count`, `mean` and `sum_squares`.
+        horizon: The number of pulls in all, or None if it is not known.
         posterior: The belief about the arms, if the policy has a prior.
     """
 
     t: Array
     rewards: Moments
+    horizon: Any = None
     # A conjugate prior is kept as it is and conditioned on `rewards` when needed, so that rounding
     # errors do not pile up in its parameters. Any other belief is updated at each step.
     _belief: Posterior | None = None
@@ -50,9 +55,19 @@ class IndexState(Module):
 class IndexPolicy(Policy):
     """Pulls the arm of highest `score`, breaking ties at random, unless an arm is `forced`."""
 
+    needs_horizon: ClassVar[bool] = False
+
     @abc.abstractmethod
     def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
         """One number for each arm. Those of forced arms are ignored, and may be NaN."""
+
+    def score_log_prob(self, state: IndexState, scores: Array, context: Any = None) -> Array:
+        """The log-density of random scores: one for each if they are independent, or one for all.
+
+        Only gradients need it, and `log_prob` can stand in for it. Terms without `scores` may be
+        left out.
+        """
+        raise _checks.no_gradient(f"{type(self).__name__} has no score_log_prob method")
 
     def forced(self, state: IndexState) -> Array | bool:
         """The arms that go before all others, the least pulled first. By default, untried ones."""
@@ -65,7 +80,10 @@ class IndexPolicy(Policy):
     def init(self, problem: Problem) -> IndexState:
         if not isinstance(problem, Problem):
             raise ValueError(f"problem must be a jb.Problem(n_arms=...), but is {problem!r}")
-        return IndexState(jnp.zeros((), jnp.int32), Moments.empty((problem.n_arms,)))
+        if problem.horizon is None and self.needs_horizon:
+            raise ValueError(f"{type(self).__name__} needs a problem with a horizon")
+        horizon = None if problem.horizon is None else jnp.int32(problem.horizon)
+        return IndexState(jnp.zeros((), jnp.int32), Moments.empty((problem.n_arms,)), horizon)
 
     def select(self, key: Array, state: IndexState, context: Any = None) -> Array:
         arm = _select(self, key, state, context)
@@ -77,7 +95,9 @@ class IndexPolicy(Policy):
         self, state: IndexState, action: ArrayLike, reward: ArrayLike, context: Any = None
     ) -> IndexState:
         seen = state.rewards
-        action, rounded = _checks.pull(action, reward, len(seen.count), seen.mean.dtype)
+        action, rounded = _checks.pull(
+            action, reward, len(seen.count), seen.mean.dtype, self.reward_domain
+        )
         if not _checks.is_traced(seen.count, reward):
             _precision.require_live_reward(_checks.numbers("reward", reward), seen)
         state = _update(state, action, rounded, context)
@@ -88,9 +108,29 @@ class IndexPolicy(Policy):
     @jit
     def recommend(self, state: IndexState) -> Array:
         """The arm of highest estimated mean; among ties, the most pulled."""
-        estimates = once(self.estimate(state))
-        pulls = once(jnp.where(estimates == estimates.max(), state.rewards.count, -1))
+        estimates = pinned(self.estimate(state))
+        pulls = jnp.where(estimates == estimates.max(), state.rewards.count, -1)
         return once(first_largest(pulls))
+
+    def _choose(self, key: Array, state: IndexState, context: Any) -> tuple[Array, Choice]:
+        is_free = ~jnp.any(self.forced(held(state)))
+        if type(self).log_prob is not Policy.log_prob:
+            _checks.require_described(self, "score", "log_prob")
+            log_prob, choice = super()._choose(key, state, context)
+            return log_prob, Choice(choice.action, is_free)
+        for method in ("score", "select"):
+            _checks.require_described(self, method, "score_log_prob")
+        draw, log_density = self._random_scores(state, context)
+        scores, others = once((draw(key), draw(random.next_key(key))))
+        action = _best(held(self), key, held(state), scores)
+        return _contrast(log_density, scores, others, action), Choice(action, is_free)
+
+    def _random_scores(self, state: IndexState, context: Any) -> tuple[OfArray, OfArray]:
+        """A function from a key to scores, and their differentiable log-density."""
+        return (
+            lambda key: held(self).score(key, held(state), context),
+            lambda scores: self.score_log_prob(state, scores, context),
+        )
 
 
 class BayesianPolicy(IndexPolicy):
@@ -101,6 +141,10 @@ class BayesianPolicy(IndexPolicy):
     def __check_init__(self) -> None:
         if not isinstance(self.prior, Posterior):
             raise ValueError(f"prior must be a jb.Posterior, but is {self.prior!r}")
+
+    @property
+    def reward_domain(self) -> _checks.Domain | None:
+        return self.prior.reward_domain
 
     def forced(self, state: IndexState) -> Array | bool:
         return state.posterior.needs_data(state.t + 1)
@@ -114,12 +158,16 @@ class BayesianPolicy(IndexPolicy):
         state = super().init(problem)
         self.prior.require_arms(problem.n_arms)
         belief = self.prior if isinstance(self.prior, Conjugate) else self.prior.start(problem)
-        return IndexState(state.t, state.rewards, belief)
+        return replace(state, _belief=belief)
 
 
 @jit
 def _select(policy: IndexPolicy, key: Array, state: IndexState, context: Any) -> Array:
-    scores, count = jnp.asarray(policy.score(key, state, context)), state.rewards.count
+    return _best(policy, key, state, policy.score(key, state, context))
+
+
+def _best(policy: IndexPolicy, key: Array, state: IndexState, scores: ArrayLike) -> Array:
+    scores, count = jnp.asarray(scores), state.rewards.count
     if scores.shape != count.shape:
         raise ValueError(f"score must have shape {count.shape}, but has shape {scores.shape}")
     # Forced arms are scored above a ceiling, one float lower for each pull that they have had.
@@ -130,10 +178,27 @@ def _select(policy: IndexPolicy, key: Array, state: IndexState, context: Any) ->
     return random.argmax(key, jnp.where(policy.forced(state), urgency, scores))
 
 
+def _contrast(log_density: OfArray, scores: Array, others: Array, action: Array) -> Array:
+    """The scores' log-density less that of a second draw, where that would change the action.
+
+    Given the action, its gradient has the mean of the first term's alone. But the arms that were
+    never in the running add no noise to it, and constants of normalisation cancel.
+    """
+    largest = float(jnp.finfo(scores.dtype).max) ** 0.65  # leaves room for a slope
+    first, second = (log_density(jnp.clip(x, -largest, largest)) for x in (scores, others))
+    chosen = jnp.arange(len(scores), dtype=jnp.int32) == action
+    if jnp.ndim(first):
+        best, runner_up = once((scores.max(), jnp.where(chosen, -jnp.inf, scores).max()))
+        matters = jnp.where(chosen, others < runner_up, others > best)
+    else:
+        matters = jnp.where(chosen, -jnp.inf, others).max() > others[action]
+    return jnp.where(once(matters), first - second, 0).sum()
+
+
 @jit
 def _update(state: IndexState, arm: Any, reward: Array, context: Any) -> IndexState:
     belief, (arm, reward) = state._belief, once((arm, reward))
     if belief is not None and not isinstance(belief, Conjugate):
         belief = belief.observe(arm, reward, context)
     pulled = jnp.arange(len(state.rewards.count), dtype=jnp.int32) == arm
-    return IndexState(state.t + 1, state.rewards.add(reward, pulled), belief)
+    return replace(state, t=state.t + 1, rewards=state.rewards.add(reward, pulled), _belief=belief)

@@ -1,13 +1,17 @@
 """Beliefs about arms."""
 
 from jbandit.posteriors.base import Conjugate, Posterior
+from jbandit.posteriors.beta import Beta
 from jbandit.posteriors.moments import Moments
+from jbandit.posteriors.normal import Normal
 from jbandit.posteriors.normal_inv_chi2 import Noninformative, NormalInvChi2
 
 __all__ = [
+    "Beta",
     "Conjugate",
     "Moments",
     "Noninformative",
+    "Normal",
     "NormalInvChi2",
     "Posterior",
 ]

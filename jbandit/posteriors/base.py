@@ -11,6 +11,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jbandit import _checks, _precision
+from jbandit._checks import FINITE, Domain
 from jbandit._pytree import Module, jit
 from jbandit.posteriors.moments import Moments
 from jbandit.problem import Problem
@@ -31,9 +32,21 @@ class Posterior(Module):
         """`(n_arms,)`, or `()` for one belief that any number of arms can share."""
         return jnp.shape(self.mean)
 
+    @property
+    def reward_domain(self) -> Domain | None:
+        """The rewards that the model can explain, if not all."""
+        return None
+
     @abc.abstractmethod
     def sample_mean(self, key: Array) -> Array:
         """One draw of every arm's mean."""
+
+    def mean_log_prob(self, means: Array) -> Array:
+        """The log-density of `sample_mean`: one for each independent arm, or one for them all.
+
+        Only gradients of regret need it. Terms without `means` may be left out.
+        """
+        raise _checks.no_gradient(f"{type(self).__name__} has no mean_log_prob method")
 
     def update(self, reward: ArrayLike) -> Self:
         """The belief after each element has seen its reward."""
@@ -119,7 +132,9 @@ class Conjugate(Posterior):
             raise ValueError(f"{name} has shape {shape}, but the prior has shape {self.shape}")
         rewards, mask = xp.broadcast_arrays(rewards, mask)
         if not traced:
-            _checks.floats(name, np.where(mask, rewards, 0), dtype=dtype)
+            _checks.floats(name, np.where(mask, rewards, 0), self.reward_domain or FINITE, dtype)
+        else:
+            rewards = _checks.nan_outside(self.reward_domain, rewards)
         seen = Moments.of(rewards, mask) if batched else Moments.of(rewards[None], mask[None])
         if not traced:
             squares = seen.sum_squares[seen.sum_squares != 0]
@@ -127,10 +142,15 @@ class Conjugate(Posterior):
         rounded = jax.tree.map(lambda x: x.astype(dtype) if x.dtype.kind == "f" else x, seen)
         posterior = _condition(self, rounded)
         if not _checks.is_traced(posterior):
-            for leaf in jax.tree.leaves(posterior):
-                _checks.require_no_overflow("the posterior", np.asarray(leaf))
+            for new, old in zip(jax.tree.leaves(posterior), jax.tree.leaves(self), strict=True):
+                _checks.require_no_overflow("the posterior", np.where(np.isinf(old), 0, new))
             _precision.require_held(name, seen.mean, posterior._reward_spread(), dtype)
         return rounded, posterior
+
+    def _require_mean_held(self, given: ArrayLike) -> None:
+        if not _checks.is_traced(given, self):
+            exact = _checks.numbers("mean", given)
+            _precision.require_held("mean", exact, self._reward_spread(), self.mean.dtype)
 
     def _reward_spread(self) -> np.ndarray:
         """The scale of the differences between rewards that must survive rounding, if known."""

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jbandit._pytree import Module
@@ -41,6 +42,15 @@ class Moments(Module):
         zero = xp.zeros_like(squares)
         return cls(count, Sum(rough_mean + correction, zero), Sum(squares, zero))
 
+    @classmethod
+    def of_groups(cls, rewards: np.ndarray, counts: np.ndarray) -> Self:
+        """Of consecutive groups of these sizes, in NumPy."""
+        group = np.repeat(np.arange(len(counts)), counts)
+        mean = np.bincount(group, rewards, len(counts)) / np.maximum(counts, 1)
+        squares = np.bincount(group, (rewards - mean[group]) ** 2, len(counts))
+        moments: Any = (counts.astype(np.int32), mean, squares, np.zeros_like(mean))
+        return cls(moments[0], Sum(moments[1], moments[3]), Sum(moments[2], moments[3]))
+
     @property
     def mean(self) -> Array:
         return self._mean.value
@@ -61,6 +71,16 @@ class Moments(Module):
         step = deviation / jnp.maximum(count, 1).astype(deviation.dtype)
         squares = deviation * (deviation - step)
         return Moments(count, self._mean.add(step), self._sum_squares.add(squares))
+
+
+def pooled_mean(mean: Array, worth: Array, seen: Moments) -> tuple[Array, Array]:
+    """The mean of `worth` rewards at `mean` and of those seen, and the squares between the two."""
+    total, surprise = worth + seen.n, seen.mean - mean
+    # Step from the heavier of the two means, so that neither loses its last digits.
+    prior_is_heavier = worth >= seen.n
+    step = surprise * (jnp.where(prior_is_heavier, seen.n, worth) / jnp.where(total > 0, total, 1))
+    pooled = jnp.where(prior_is_heavier, mean + step, seen.mean - step)
+    return pooled, jnp.where(prior_is_heavier, worth, seen.n) * step * surprise
 
 
 def lacks_spread(n: Array, sum_squares: Array, t: Array) -> Array:

@@ -11,17 +11,17 @@ from numpy.typing import ArrayLike
 
 from jbandit import _checks, _precision
 from jbandit._checks import FINITE, POSITIVE
-from jbandit._pytree import jit, replace
+from jbandit._pytree import held, jit, replace
+from jbandit.coordinates import Count, Fixed, Location, Signed, Variance
+from jbandit.marginals import ScaledInvChi2, Shape, StudentT
 from jbandit.numerics import random
 from jbandit.numerics.lanes import at_arm
 from jbandit.numerics.special import HALF_LOG_2PI, log_ratio, stirling_remainder
-from jbandit.posteriors.base import Conjugate
-from jbandit.posteriors.best_arm import probability_of_best
-from jbandit.posteriors.marginals import ScaledInvChi2, Shape, StudentT
-from jbandit.posteriors.moments import Moments, lacks_spread
+from jbandit.posteriors.family import Family
+from jbandit.posteriors.moments import Moments, lacks_spread, pooled_mean
 
 
-class _UnknownVariance(Conjugate):
+class _UnknownVariance(Family):
     """mu | sigma2 ~ N(mean, sigma2 / kappa) and sigma2 ~ Scale-inv-chi2(nu, variance)."""
 
     kappa: eqx.AbstractVar[Array]
@@ -32,7 +32,7 @@ class _UnknownVariance(Conjugate):
     def mean_marginal(self) -> StudentT:
         """The distribution of mu."""
         self.require_proper()
-        return StudentT(self.nu, self.mean, jnp.sqrt(self.variance / self.kappa))
+        return StudentT(self.mean, jnp.sqrt(self.variance / self.kappa), self.nu)
 
     @property
     def variance_marginal(self) -> ScaledInvChi2:
@@ -44,11 +44,7 @@ class _UnknownVariance(Conjugate):
     def predictive(self) -> StudentT:
         """The distribution of the next reward."""
         self.require_proper()
-        return StudentT(self.nu, self.mean, jnp.sqrt(self.variance * (1 + 1 / self.kappa)))
-
-    def sample_mean(self, key: Array, shape: Shape = ()) -> Array:
-        """Exact draws of mu, with `shape` before the belief's own axes."""
-        return self.mean_marginal.sample(key, shape)
+        return StudentT(self.mean, jnp.sqrt(self.variance * (1 + 1 / self.kappa)), self.nu)
 
     def sample(self, key: Array, shape: Shape = ()) -> tuple[Array, Array]:
         """Exact joint draws of (mu, sigma2), with `shape` before the belief's own axes."""
@@ -72,13 +68,7 @@ class _UnknownVariance(Conjugate):
         self.require_proper()
         if not _checks.is_traced(self) and not np.all(self.variance):
             raise ValueError("rewards have no density after equal rewards under an improper prior")
-        return _log_evidence(self, self._see("rewards", rewards, mask, batched=True)[0])
-
-    def prob_best(self) -> Array:
-        """Each arm's probability of having the largest mean, to about 1e-4."""
-        if len(self.shape) != 1:
-            raise ValueError(f"prob_best needs one axis of arms, but the shape is {self.shape}")
-        return probability_of_best(self.mean_marginal)
+        return super().log_evidence(rewards, mask)
 
     def require_precision(self, horizon: int) -> None:
         means, variances = (np.asarray(x, np.float64).ravel() for x in (self.mean, self.variance))
@@ -86,15 +76,23 @@ class _UnknownVariance(Conjugate):
 
     def _absorb(self, seen: Moments) -> tuple[Array, Array, Array]:
         """The new mean and kappa, and the growth of nu * variance."""
-        kappa = self.kappa + seen.n
-        surprise = seen.mean - self.mean
-        # Step from the heavier of the two means, so that neither loses its last digits.
-        prior_is_heavier = self.kappa >= seen.n
-        lighter = jnp.where(prior_is_heavier, seen.n, self.kappa)
-        step = surprise * (lighter / jnp.where(kappa > 0, kappa, 1))
-        mean = jnp.where(prior_is_heavier, self.mean + step, seen.mean - step)
-        heavier = jnp.where(prior_is_heavier, self.kappa, seen.n)
-        return mean, kappa, seen.sum_squares + heavier * step * surprise
+        mean, between = pooled_mean(self.mean, self.kappa, seen)
+        return mean, self.kappa + seen.n, seen.sum_squares + between
+
+    def _log_evidence(self, seen: Moments) -> Array:
+        """The textbook formula with Stirling's terms cancelled by hand: they dwarf the result."""
+        posterior, n = self.condition(seen), seen.n
+        change = (self._absorb(seen)[2] - n * self.variance) / posterior.nu
+        return (
+            stirling_remainder(posterior.nu / 2)
+            - stirling_remainder(self.nu / 2)
+            - (jnp.log1p(n / self.nu) + jnp.log1p(n / self.kappa)) / 2
+            - self.nu / 2 * log_ratio(posterior.variance, self.variance, change)
+            - n * (HALF_LOG_2PI + (1 + jnp.log(posterior.variance)) / 2)
+        )
+
+    def _log_prob_of_sample(self, key: Array) -> Array:
+        return self.log_prob(*held(self).sample(key))
 
 
 class NormalInvChi2(_UnknownVariance):
@@ -109,10 +107,10 @@ class NormalInvChi2(_UnknownVariance):
         variance: The scale of the belief about sigma2.
     """
 
-    mean: Array
-    kappa: Array
-    nu: Array
-    variance: Array
+    mean: Location
+    kappa: Count
+    nu: Count
+    variance: Variance
 
     def __init__(
         self, mean: ArrayLike, kappa: ArrayLike, nu: ArrayLike, variance: ArrayLike
@@ -123,9 +121,7 @@ class NormalInvChi2(_UnknownVariance):
             nu=(nu, POSITIVE),
             variance=(variance, POSITIVE),
         )
-        if not _checks.is_traced(mean, self.variance):
-            exact = _checks.numbers("mean", mean)
-            _precision.require_held("mean", exact, self._reward_spread(), self.mean.dtype)
+        self._require_mean_held(mean)
 
     def _reward_spread(self) -> np.ndarray:
         return np.sqrt(np.asarray(self.variance))
@@ -150,10 +146,10 @@ class Noninformative(_UnknownVariance):
     (Honda and Takemura, 2014).
     """
 
-    alpha: Array
-    mean: Array
-    kappa: Array
-    sum_squares: Array
+    alpha: Signed
+    mean: Fixed
+    kappa: Fixed
+    sum_squares: Fixed
 
     def __init__(self, alpha: ArrayLike = -0.5) -> None:
         self.alpha, self.mean = _checks.parameters(alpha=(alpha, FINITE), mean=(0.0, FINITE))
@@ -224,17 +220,3 @@ def _log_prob(belief: _UnknownVariance, mu: Any, sigma2: Any) -> Array:
     precision = belief.kappa / jnp.where((sigma2 > 0) & (sigma2 < jnp.inf), sigma2, 1)
     normal = (jnp.log(precision) - precision * (mu - belief.mean) ** 2) / 2 - HALF_LOG_2PI
     return normal + belief.variance_marginal.log_prob(sigma2)
-
-
-@jit
-def _log_evidence(prior: _UnknownVariance, seen: Moments) -> Array:
-    """The textbook formula with Stirling's terms cancelled by hand: they dwarf the result."""
-    posterior, n = prior.condition(seen), seen.n
-    change = (prior._absorb(seen)[2] - n * prior.variance) / posterior.nu
-    return (
-        stirling_remainder(posterior.nu / 2)
-        - stirling_remainder(prior.nu / 2)
-        - (jnp.log1p(n / prior.nu) + jnp.log1p(n / prior.kappa)) / 2
-        - prior.nu / 2 * log_ratio(posterior.variance, prior.variance, change)
-        - n * (HALF_LOG_2PI + (1 + jnp.log(posterior.variance)) / 2)
-    )

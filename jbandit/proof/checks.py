@@ -17,8 +17,8 @@ from jbandit.policies import Policy
 from jbandit.policies.acquisition import ConfidenceBound, srinivas_beta
 from jbandit.proof import theorems
 from jbandit.proof.theorems import Analysis
-from jbandit.provenance import require_same
-from jbandit.study import named_policies
+from jbandit.studies.arguments import named_policies
+from jbandit.studies.provenance import require_same
 from jbandit.summary import with_policy_axis
 
 _DELTA = 0.1  # of the band that is checked for a policy with none of its own

@@ -129,7 +129,7 @@ def test_a_run_depends_on_the_seed_and_its_number_alone(monkeypatch):
     many = jb.run({"other": UCB1(), "TS": Thompson()}, ENV, 1000, 300, seed=1).sel(policy=["TS"])
     monkeypatch.setattr(jobs, "_CALL_SECONDS", 1e-5)
     for runs, workers in [(1, 1), (3, 2), (70, 3)]:
-        monkeypatch.setattr(jobs, "n_workers", lambda workers=workers: workers)
+        monkeypatch.setattr("jbandit.engine.machine._n_cores", lambda workers=workers: workers)
         for _ in range(2):
             few = jb.run({"TS": Thompson()}, ENV, 1000, runs, seed=1, checkpoints=[10, 100, 1000])
             xr.testing.assert_equal(few, many.sel(run=few.run, t=few.t))
@@ -226,7 +226,7 @@ def test_parts_made_in_another_precision():
 def test_long_work_shows_progress(capsys, monkeypatch):
     jb.run(Always(0), ENV, 10, 1)
     assert not capsys.readouterr().err
-    monkeypatch.setattr("jbandit.study._QUIET_SECONDS", 0)
+    monkeypatch.setattr("jbandit.progress._QUIET_SECONDS", 0)
     jb.run(Always(0), ENV, 10, 1)
     assert "100%" in capsys.readouterr().err
 

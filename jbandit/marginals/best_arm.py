@@ -5,21 +5,20 @@ from jax import Array, lax
 from jax.scipy.special import ndtri
 
 from jbandit._pytree import jit
-from jbandit.numerics import student
-from jbandit.posteriors.marginals import StudentT
+from jbandit.marginals.base import Ranking
 
 _Z_RANGE = 6.0
 _NODES_PER_ARM, _SCOUTS, _GRID = 1024, 256, 2048
 
 
 @jit
-def probability_of_best(means: StudentT) -> Array:
+def probability_of_best(means: Ranking) -> Array:
     """Split the distribution of the maximum, G = prod F_k, among the arms.
 
     Arm k's share of dG is d log F_k / d log G. On a fine grid the shares sum to 1, and are exact
     for identical arms, however heavy the tails or different the scales.
     """
-    means = _centred(means)
+    means = means.resolved()
     log_cdfs = _log_cdfs(means, lax.stop_gradient(_grid(lax.stop_gradient(means))))
     n_arms = log_cdfs.shape[1]
     lowest, highest = jnp.full((1, n_arms), 2 * log_cdfs.min()), jnp.zeros((1, n_arms))
@@ -32,25 +31,17 @@ def probability_of_best(means: StudentT) -> Array:
     return probabilities / probabilities.sum()
 
 
-def _centred(means: StudentT) -> StudentT:
-    """Move the leader to 0, where floats are dense, and give point masses a width to resolve."""
-    location = means.location - lax.stop_gradient(means.location.max())
-    limits = jnp.finfo(location.dtype)
-    least = lax.stop_gradient(16 * limits.eps * jnp.abs(location) + limits.tiny**0.75)
-    return StudentT(means.nu, location, jnp.maximum(means.scale, least))
-
-
-def _log_cdfs(means: StudentT, points: Array) -> Array:
+def _log_cdfs(means: Ranking, points: Array) -> Array:
     """Shape (points, arms), a few points at a time to bound the quadrature's memory."""
-    batch = max(1, 8192 // len(means.nu))
+    batch = max(1, 8192 // means.shape[0])
     return jnp.maximum(lax.map(means.log_cdf, points, batch_size=min(batch, len(points))), -80)
 
 
-def _grid(means: StudentT) -> Array:
+def _grid(means: Ranking) -> Array:
     """Points taken from every arm's own range, thinned to be even in the quantiles of G."""
-    dtype = means.location.dtype
+    dtype = means.dtype
     z = jnp.linspace(-_Z_RANGE, _Z_RANGE, _NODES_PER_ARM, dtype=dtype)[:, None]
-    nodes = means.location + means.scale * student.from_z(z, means.nu)
+    nodes = means.nodes(z)
     largest = jnp.finfo(dtype).max / 4
     nodes = jnp.sort(jnp.clip(nodes, -largest, largest), axis=None)
     if len(nodes) <= _GRID:

@@ -5,7 +5,7 @@ import functools
 import hashlib
 import json
 import platform
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -13,17 +13,23 @@ import jaxlib
 import numpy as np
 
 import jbandit
+from jbandit.engine.machine import Machine
 from jbandit.envs import FixedArms
 from jbandit.numerics.float64 import Exact
 
 _LISTED_VALUES = 10_000  # a larger array is identified by its digest
+_LISTED_CHARACTERS = 10**6  # and so is a longer list of cells
 
 
-def provenance(policies: Mapping[str, Any], env: Any, horizon: int, seed: int) -> dict[str, Any]:
-    device = jax.devices()[0]
+def provenance(
+    policies: Mapping[str, Sequence[Any]], envs: Sequence[Any], horizon: int, seed: int
+) -> dict[str, Any]:
+    """Each policy and the environment come as a list, with one for each cell of a sweep."""
+    device = Machine.here().devices[0]
+    described = {name: _describe_cells(cells) for name, cells in policies.items()}
     return {
-        "policies": json.dumps(_describe(policies), ensure_ascii=False),
-        "environment": json.dumps(_describe(env), ensure_ascii=False),
+        "policies": json.dumps(described, ensure_ascii=False),
+        "environment": json.dumps(_describe_cells(envs), ensure_ascii=False),
         "horizon": horizon,
         "seed": seed,
         "precision": str(jax.dtypes.canonicalize_dtype(float)),
@@ -34,13 +40,25 @@ def provenance(policies: Mapping[str, Any], env: Any, horizon: int, seed: int) -
 
 def require_same(attrs: Mapping[str, Any], policies: Mapping[str, Any], env: Any) -> None:
     """Refuse policies or an environment other than those that a study was run with."""
-    now = provenance(policies, env, 0, 0)
+    now = provenance({name: [policy] for name, policy in policies.items()}, [env], 0, 0)
     saved = json.loads(attrs["policies"])
     for name, policy in json.loads(now["policies"]).items():
         if saved.get(name) != policy:
             raise ValueError(f"policy {name!r} is not one that these results were run with")
     if now["environment"] != attrs["environment"]:
         raise ValueError("env is not the one that these results were run with")
+
+
+def _describe_cells(cells: Sequence[Any]) -> Any:
+    """One description, or a list of them if the cells differ."""
+    distinct = {id(cell): cell for cell in cells}
+    by_id = {key: _describe(cell) for key, cell in distinct.items()}
+    described = [by_id[id(cell)] for cell in cells]
+    if all(x == described[0] for x in by_id.values()):
+        return described[0]
+    text = json.dumps(described)
+    is_short = len(text) <= _LISTED_CHARACTERS
+    return described if is_short else {"sha256": hashlib.sha256(text.encode()).hexdigest()}
 
 
 @functools.cache

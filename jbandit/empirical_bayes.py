@@ -1,0 +1,72 @@
+"""Fitting a prior to past arms by maximising the evidence."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jbandit import _checks
+from jbandit.coordinates import Chart, Units
+from jbandit.envs import Empirical
+from jbandit.envs.empirical import observations_by_arm
+from jbandit.fitting import Objective, in_precision, minimise
+from jbandit.posteriors import Beta, Moments, Normal, NormalInvChi2
+
+Prior = TypeVar("Prior", NormalInvChi2, Normal, Beta)
+
+
+def fit_prior(prior: Prior, rewards: Any, *, frozen: Iterable[str] = ()) -> Prior:
+    """The prior of this family under which past rewards are most probable.
+
+    Args:
+        prior: Gives the family, the first guess and the values of frozen parameters. One with a
+            parameter for each arm is fitted arm by arm, over tasks.
+        rewards: The observations of each past arm, in any numbers: a list of arrays, a dict of
+            them, or an `envs.Empirical`. Or a list of tasks, each of which is one of those.
+        frozen: The names of parameters to leave alone, such as "noise_variance".
+    """
+    if type(prior) not in (NormalInvChi2, Normal, Beta):
+        raise ValueError(f"prior must be a NormalInvChi2, Normal or Beta, but is {prior!r}")
+    prior.require_proper()
+    tasks = _tasks(rewards, prior.reward_domain or _checks.FINITE)
+    sizes = {len(task) for task in tasks}
+    if prior.shape and {(size,) for size in sizes} != {prior.shape}:
+        raise ValueError(f"prior has shape {prior.shape}, but the tasks have {sorted(sizes)} arms")
+    arms: list[np.ndarray] = [arm for task in tasks for arm in task]
+    values = np.concatenate([np.empty(0), *arms])
+    if not values.size:
+        raise ValueError("rewards holds no observations")
+    if not np.ptp(values) and not isinstance(prior, Beta):
+        raise ValueError(f"the rewards are all {values[0]:g}, which leaves no variance to fit")
+
+    with jax.enable_x64(True):  # the last steps change the evidence by less than float32 shows
+        seen = Moments.of_groups(values, np.array([len(arm) for arm in arms]))
+        seen = jax.tree.map(lambda x: jnp.asarray(x.reshape(-1, *prior.shape)), seen)
+        chart = Chart(in_precision(prior, np.float64), Units(values.mean(), values.std()), frozen)
+        fitted = minimise(Objective(_surprise, chart, seen))
+        fields = {x.name: np.asarray(getattr(fitted, x.name)) for x in dataclasses.fields(fitted)}
+    return type(prior)(**fields)
+
+
+def _surprise(prior: Any, seen: Moments) -> Array:
+    return -prior._log_evidence(seen).mean()
+
+
+def _tasks(rewards: Any, domain: _checks.Domain) -> list[list[np.ndarray]]:
+    def arms(name: str, task: Any) -> list[np.ndarray]:
+        given = task.observations() if isinstance(task, Empirical) else task
+        return [values for _, values in observations_by_arm(name, given, domain)]
+
+    def is_task(entry: Any) -> bool:
+        if isinstance(entry, Empirical | Mapping):
+            return True
+        return np.iterable(entry) and np.iterable(next(iter(entry), None))
+
+    is_sequence = np.iterable(rewards) and isinstance(rewards, list | tuple | np.ndarray | Array)
+    if is_sequence and len(rewards) and is_task(rewards[0]):
+        return [arms(f"rewards[{i}]", task) for i, task in enumerate(rewards)]
+    return [arms("rewards", rewards)]

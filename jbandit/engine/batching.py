@@ -1,0 +1,98 @@
+"""Running a program that is written for one run on a block of runs."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jbandit.numerics import lanes
+
+NUMBER = jax.ShapeDtypeStruct((), np.uint32)  # a seed, or a run's number
+STEP = jax.ShapeDtypeStruct((), np.int32)
+
+
+class Block(NamedTuple):
+    """The arrays that many runs carry. None stands where an array is in the other list."""
+
+    shared: list[Any]  # the same in every run, such as the step count or a prior
+    own: list[Any]  # with an axis of runs
+
+
+@dataclasses.dataclass(frozen=True)
+class Batching:
+    structure: Any  # of what one run carries
+    varies: tuple[bool, ...]  # which of its arrays differ between runs
+    width: int = 1  # runs in a block
+    runs_last: bool = False
+
+    def pack(self, one: Any) -> Block:
+        pairs = list(zip(jax.tree.leaves(one), self.varies, strict=True))
+        return Block(
+            [None if varies else leaf for leaf, varies in pairs],
+            [leaf if varies else None for leaf, varies in pairs],
+        )
+
+    def unpack(self, shared: list[Any], own: list[Any]) -> Any:
+        leaves = [
+            mine if common is None else common for common, mine in zip(shared, own, strict=True)
+        ]
+        return jax.tree.unflatten(self.structure, leaves)
+
+    def start(self, function: Callable[[Any], Any], each: Any) -> Block:
+        """What `function` gives for each run's row of `each`."""
+        axes = (None, -self.runs_last)
+        return Block(*jax.vmap(lambda row: tuple(self.pack(function(row))), out_axes=axes)(each))
+
+    def update(self, function: Callable[[Any], Any], block: Block) -> Block:
+        def one(own: list[Any]) -> tuple[Any, Any]:
+            shared, own = self.pack(function(self.unpack(block.shared, own)))
+            return shared, own
+
+        return Block(*self._over_runs(one, block.own))
+
+    def measure(self, function: Callable[[Any], Any], block: Block) -> Any:
+        """Results have runs first."""
+        _, results = self._over_runs(
+            lambda own: ((), function(self.unpack(block.shared, own))), block.own
+        )
+        return jax.tree.map(lambda x: jnp.moveaxis(x, -self.runs_last, 0), results)
+
+    def _over_runs(self, function: Callable[[Any], tuple[Any, Any]], batch: Any) -> tuple[Any, Any]:
+        if self.width == 1:  # batching would turn slices into gathers, and branches into selects
+            shared, own = function(jax.tree.map(lambda x: x[0], batch))
+            return shared, jax.tree.map(lambda x: x[None], own)
+        if self.runs_last:
+            return lanes.vmap_last(function, batch)
+        return jax.vmap(function, out_axes=(None, 0))(batch)
+
+
+class Survey(NamedTuple):
+    """What tracing one run reveals, before anything is compiled or allocated."""
+
+    batching: Batching
+    one: Any  # the shapes of what a run carries
+    multiplies_matrices: bool
+    programs: tuple[Any, ...]  # the start and the step, as traced
+
+    @property
+    def own(self) -> list[Any]:
+        return self.batching.pack(self.one).own
+
+
+def survey(
+    start: Callable[..., Any], step: Callable[..., Any], common: Any, row: Any = NUMBER
+) -> Survey:
+    """Find which of a run's arrays can be kept once for a whole block.
+
+    The run begins as `start(common, row)`, and `step(common, t, carried)` advances it.
+    """
+    fixed = [False] * len(jax.tree.leaves(common))
+    starting, one = jax.make_jaxpr(start, return_shape=True)(common, row)
+    stepping = jax.make_jaxpr(step)(common, STEP, one)
+    at_first = lanes.dependent_outputs(starting, fixed + [True] * len(jax.tree.leaves(row)))
+    varies = lanes.spread(stepping, [*fixed, False], at_first)
+    batching = Batching(jax.tree.structure(one), tuple(varies))
+    return Survey(batching, one, lanes.multiplies_matrices(stepping.jaxpr), (starting, stepping))

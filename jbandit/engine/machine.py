@@ -1,0 +1,65 @@
+"""The devices of this process, and what else a compiled program depends on."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Self
+
+import jax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+_AXIS = "devices"
+
+
+class Machine(NamedTuple):
+    devices: tuple[Any, ...]
+    x64: bool
+    n_cores: int
+
+    @classmethod
+    def here(cls) -> Self:
+        """Every local device, unless `jax.default_device` names one."""
+        chosen = jax.default_device.value
+        is_device = not isinstance(chosen, str | None)
+        devices = [chosen] if is_device else jax.local_devices(backend=chosen)
+        return cls(tuple(devices), jax.enable_x64.value, _n_cores())
+
+    def first_device(self) -> Self:
+        return self._replace(devices=self.devices[:1])
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.devices[0].platform == "cpu"
+
+    @property
+    def n_workers(self) -> int:
+        """Threads that call a program. Of an accelerator's two, one reads while the other waits."""
+        return max(1, self.n_cores // len(self.devices)) if self.is_cpu else 2
+
+    @contextlib.contextmanager
+    def settings(self) -> Iterator[None]:
+        """For another thread, as the caller may have made them for its own alone."""
+        with jax.enable_x64(self.x64), jax.default_device(self.devices[0]):
+            yield
+
+    def sharding(self, split: bool) -> NamedSharding:
+        """A copy on each device, or a share of the first axis."""
+        mesh = Mesh(list(self.devices), _AXIS)
+        return NamedSharding(mesh, PartitionSpec(_AXIS) if split else PartitionSpec())
+
+    def on_each_device(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function(common, own)`, where `own` and the results gain a first axis of devices."""
+
+        def one(common: Any, own: Any) -> Any:
+            results = function(common, jax.tree.map(lambda x: x[0], own))
+            return jax.tree.map(lambda x: x[None], results)
+
+        if len(self.devices) == 1:
+            return one
+        split = self.sharding(split=True)
+        specs = {"in_specs": (PartitionSpec(), split.spec), "out_specs": split.spec}
+        return jax.shard_map(one, mesh=split.mesh, check_vma=False, **specs)  # type: ignore
+
+
+def _n_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

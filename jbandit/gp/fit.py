@@ -1,0 +1,66 @@
+"""Fitting a kernel and the noise by maximising the evidence."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
+
+from jbandit import _checks
+from jbandit._pytree import replace
+from jbandit.coordinates import Chart, Units
+from jbandit.gp import inputs, kernels
+from jbandit.gp.kernels import Kernel
+from jbandit.gp.regression import Regression
+
+_LEAST_NOISE = 1e-8  # beside the kernel's variance, so that exact targets can still be factored
+
+
+def fit_kernel(
+    kernel: Kernel,
+    points: ArrayLike,
+    targets: ArrayLike,
+    noise_variance: ArrayLike | None = None,
+    *,
+    mean: ArrayLike | None = None,
+    frozen: Iterable[str] = (),
+    signed: Iterable[str] = (),
+) -> Regression:
+    """The regression whose `kernel`, `noise_variance` and `mean` make the targets most probable.
+
+    Args:
+        kernel: The first guess. Give it a lengthscale for each dimension to fit one for each.
+        points: Shape (n, d), or (n,).
+        targets: Shape (n,).
+        noise_variance: The first guess. One for each observation is taken as known.
+        mean: The first guess.
+        frozen: The names of parameters to leave alone, such as "noise_variance" or "period".
+        signed: The names of your own parameters that start positive but need not stay so.
+    """
+    from jbandit.fitting import Objective, in_precision, minimise  # optax is slow to import
+
+    x, y = inputs.points("points", points), _checks.exact("targets", targets)
+    if not y.size or not np.ptp(y):
+        raise ValueError("targets must hold two or more different values")
+    units = Units(y.mean(), y.std(), np.where(np.ptp(x, 0) > 0, np.ptp(x, 0), 1))
+    noise = y.var() / 10 if noise_variance is None else noise_variance
+    frozen = [frozen] if isinstance(frozen, str) else list(frozen)
+    frozen += ["noise_variance"] if np.ndim(noise) else []
+    with jax.enable_x64(True):
+        first = Regression(kernel, x, y, noise, mean=y.mean() if mean is None else mean)
+        chart = Chart(in_precision(first, np.float64), units, frozen, signed)
+        floor = _LEAST_NOISE if "noise_variance" in chart.names else 0.0
+        best = _floored(minimise(Objective(_surprise, chart, floor)), floor)
+    best = in_precision(best, _checks.float_dtype())
+    return Regression(best.kernel, x, y, best.noise_variance, mean=best.mean)
+
+
+def _floored(fit: Regression, floor: Any) -> Regression:
+    signal = kernels.diagonal(fit.kernel, fit._points.value).max()
+    return replace(fit, noise_variance=fit.noise_variance + floor * signal)
+
+
+def _surprise(fit: Regression, floor: Any) -> Array:
+    return -_floored(fit, floor).log_evidence() / len(fit._counted)

@@ -1,0 +1,204 @@
+"""Averaging regret, and scores times regret, over blocks of runs in bounded memory."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jbandit import _checks
+from jbandit._pytree import n_bytes
+from jbandit.engine import batching, layout, loop
+from jbandit.engine.batching import Batching, Block
+from jbandit.engine.loop import Fault, Run
+from jbandit.engine.machine import Machine
+from jbandit.engine.workers import work_through
+from jbandit.gradients.scores import GROUP, Scorer
+from jbandit.numerics.lanes import cpu_options
+from jbandit.numerics.summation import Sum
+
+_PULLS_PER_CALL = 2**22  # between chances to interrupt
+
+
+class Estimate(NamedTuple):
+    mean: Any
+    se: Any
+
+
+class _Play(NamedTuple):
+    """What one run carries."""
+
+    run: Run
+    memory: Any
+    regret: Sum
+    excess: Array  # its regret so far, less the mean of the others in its group
+    scores: list[Array]  # summed
+    weighted: list[Array]  # summed, each times the excess before it
+    fault: Array
+    initial_nans: Array
+
+
+class _Totals(NamedTuple):
+    """Each is a list: the regret, over runs, and then each gradient, over groups."""
+
+    sums: list[Any]
+    squares: list[Any]
+    fault: Any
+
+
+def estimate(scorer: Scorer, arrays: list[Array], key: Array, runs: int) -> list[Estimate]:
+    """Mean regret, and then its gradient in each of the scorer's parameters.
+
+    Concrete arguments are worked on every core, and a fault is raised. Traced ones give NaN.
+    """
+    types = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), (tuple(arrays), key))
+    machine = Machine.here().first_device()
+    block = _laid_out(scorer, types, runs, machine)
+    n_blocks, xp = -(-runs // block.width), jnp if _checks.is_traced(arrays, key) else np
+    arguments = (scorer, block, arrays, key, np.uint32(runs))
+    if xp is jnp:
+        totals = _totals_inside(*arguments, np.uint32(0), np.uint32(n_blocks))
+    else:
+        totals = _on_every_core(
+            machine, arguments, n_blocks, block.width * (scorer.problem.horizon or 1)
+        )
+        _raise_faults(scorer.parts.fill(arrays)[0], totals)
+
+    def finished(total: Any, squares: Any, n: int) -> Estimate:
+        mean = xp.where(totals.fault == Fault.NONE, total / n, xp.nan)
+        variance = xp.maximum(squares / n - mean**2, 0) / (n - 1) if n > 1 else mean * 0 + xp.inf
+        return Estimate(jnp.asarray(mean, float), jnp.asarray(xp.sqrt(variance), float))
+
+    counts = [runs] + [-(-runs // GROUP)] * len(scorer.places)
+    return list(map(finished, totals.sums, totals.squares, counts))
+
+
+def _on_every_core(
+    machine: Machine, arguments: tuple[Any, ...], n_blocks: int, block_pulls: int
+) -> _Totals:
+    size = max(1, min(_PULLS_PER_CALL // block_pulls, -(-n_blocks // machine.n_workers)))
+    compiled = _totals_alone(machine.is_cpu)
+    found: dict[int, _Totals] = {}
+
+    def play(first: int) -> Iterator[_Totals]:
+        last = min(first + size, n_blocks)
+        yield jax.device_get(compiled(*arguments, np.uint32(first), np.uint32(last)))
+
+    with jax.core.eval_context():
+        compiled(*arguments, np.uint32(0), np.uint32(0))  # or each worker would compile it
+    work_through(range(0, n_blocks, size), play, found.__setitem__, machine)
+    parts = [found[first] for first in sorted(found)]
+    totals = jax.tree.map(lambda *x: np.sum(x, 0, np.float64), *parts)
+    return totals._replace(fault=max(int(part.fault) for part in parts))
+
+
+def _raise_faults(policy: Any, totals: _Totals) -> None:
+    name = type(policy).__name__
+    if totals.fault:
+        raise ValueError(f"policy {name} failed: {loop.cause(totals.fault, policy)}")
+    if not all(np.isfinite(x).all() for x in totals.sums):
+        raise ValueError(f"policy {name} failed: the gradient of a log-density was not finite")
+
+
+@functools.lru_cache(maxsize=128)
+def _laid_out(scorer: Scorer, types: Any, runs: int, machine: Machine) -> Batching:
+    start, step = functools.partial(_start, scorer), functools.partial(_step, scorer)
+    survey = batching.survey(start, step, types)
+    block = layout.lay_out(survey, runs, scorer.problem.horizon or 1, machine, GROUP)
+    needed = 4.0 * machine.n_workers * block.width * n_bytes(survey.own)
+    _checks.require_memory(needed, "the gradient of this policy", "give it fewer parameters")
+    return block
+
+
+def _start(scorer: Scorer, common: Any, number: Array) -> _Play:
+    run, memory, scores = scorer.begin(common[0], common[1], number)
+    # Made to depend on the number, so that each run has its own.
+    excess = jnp.zeros_like(number, float) * number
+    weighted = [jnp.zeros_like(x) for x in scores]
+    flags = loop.nan_flags(run.state)
+    return _Play(
+        run, memory, Sum(excess, excess), excess, scores, weighted, jnp.int32(Fault.NONE), flags
+    )
+
+
+def _step(scorer: Scorer, common: Any, t: Array, play: _Play) -> _Play:
+    (run, memory, scores), made = scorer.step(common[0], play.run, play.memory, t)
+    past = play.excess
+    return play._replace(
+        run=run,
+        memory=memory,
+        regret=play.regret.add(made.regret.astype(past.dtype)),
+        scores=[total + x for total, x in zip(play.scores, scores, strict=True)],
+        weighted=[total + past * x for total, x in zip(play.weighted, scores, strict=True)],
+        fault=loop.first_fault(play.fault, made.fault),
+    )
+
+
+def _finish(play: _Play) -> tuple[list[Array], Array]:
+    # Each score times the excess that came after it.
+    gradients = [play.excess * x - y for x, y in zip(play.scores, play.weighted, strict=True)]
+    new_nan = loop.has_new_nan(play.run.state, play.initial_nans)
+    fault = loop.first_fault(play.fault, new_nan * Fault.STATE)
+    return [play.regret.value + play.regret.error, *gradients], fault
+
+
+def _totals(
+    scorer: Scorer,
+    block: Batching,
+    arrays: list[Array],
+    key: Array,
+    runs: Array,
+    first: Array,
+    last: Array,
+) -> _Totals:
+    """Over the blocks from `first` to before `last`."""
+    common, n_groups = (arrays, key), block.width // GROUP
+    # A group's runs are spread out, so that its mean is taken over the slow axis.
+    offsets = np.arange(block.width, dtype=np.uint32).reshape(n_groups, GROUP).T
+
+    def step(t: Array, runs: Block) -> Block:
+        runs = block.update(functools.partial(_step, scorer, common, t), runs)
+        if not scorer.places:
+            return runs
+        plays = block.unpack(*runs)
+        regret = plays.regret.value.reshape(offsets.shape)
+        excess = (regret - regret.mean(0, keepdims=True)) * (GROUP / (GROUP - 1))
+        return block.pack(plays._replace(excess=excess.ravel()))
+
+    def outcomes(index: Array) -> tuple[list[Array], Array]:
+        numbers = index * block.width + offsets
+        plays = block.start(functools.partial(_start, scorer, common), numbers.ravel())
+        plays = lax.fori_loop(jnp.int32(0), jnp.int32(scorer.problem.horizon), step, plays)
+        (regret, *gradients), faults = block.measure(_finish, plays)
+        wanted = (numbers[:1] if scorer.places else numbers) < runs
+        by_group = [x.reshape(*offsets.shape, *x.shape[1:]).mean(0) for x in gradients]
+        kept = [jnp.where(numbers.ravel() < runs, regret, 0)]
+        kept += [jnp.where(jnp.expand_dims(wanted[0], range(1, x.ndim)), x, 0) for x in by_group]
+        return kept, jnp.where(wanted, faults.reshape(offsets.shape), Fault.NONE).max()
+
+    def add(index: Array, totals: _Totals) -> _Totals:
+        values, fault = outcomes(index)
+        return _Totals(
+            [total.add(x.sum(0)) for total, x in zip(totals.sums, values, strict=True)],
+            [total.add((x**2).sum(0)) for total, x in zip(totals.squares, values, strict=True)],
+            jnp.maximum(totals.fault, fault),
+        )
+
+    zeros = [Sum.zeros(shape) for shape in [(), *(x.shape for x in scorer.parameters(arrays))]]
+    sums, squares, fault = lax.fori_loop(
+        first, last, add, _Totals(zeros, zeros, jnp.int32(Fault.NONE))
+    )
+    return _Totals([x.value for x in sums], [x.value for x in squares], fault)
+
+
+_totals_inside = jax.jit(_totals, static_argnums=(0, 1))
+
+
+@functools.cache
+def _totals_alone(is_cpu: bool) -> Any:
+    """Only a program that is not part of another can have options of its own."""
+    options = cpu_options(tiny=False) if is_cpu else None
+    return jax.jit(_totals, static_argnums=(0, 1), compiler_options=options)

@@ -1,0 +1,124 @@
+"""Mean regret, with the derivative that an unbiased estimator gives it."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.custom_derivatives import SymbolicZero
+
+from jbandit import _checks
+from jbandit._pytree import Skeleton, refuse_gradient, split
+from jbandit.engine import loop
+from jbandit.engine.preparation import in_working_precision, prepared
+from jbandit.envs import Environment
+from jbandit.gradients.estimator import Estimate, estimate
+from jbandit.gradients.scores import ChoiceScorer, InstanceScorer, Scorer, draws_from_a_family
+from jbandit.policies import Policy
+from jbandit.problem import Problem
+
+_NO_SECOND = "regret has an unbiased first derivative only; take differences of gradients instead"
+
+
+def expected_regret(
+    key: Array, policy: Policy, env: Environment, horizon: int, runs: int = 1024
+) -> Array:
+    """Mean cumulative regret over `runs` runs, whose `jax.grad` is an unbiased estimate.
+
+    It is differentiable in a randomised policy's parameters, and in the prior of `FromPrior` for
+    the conjugate families. Any other derivative raises a ValueError. It works under `jax.jit` and
+    `jax.vmap`, where a fault in a run gives NaN and not an error.
+
+    With `key = jax.random.key(s)`, the runs are those of `run(..., seed=s)`.
+    """
+    study, arrays = _Study.of(policy, env, horizon, runs)
+    return _expected_regret(study, _checks.key(key), arrays)
+
+
+class RegretGradient(NamedTuple):
+    """Estimates, each beside its standard error.
+
+    `policy` and `env` hold the gradients, in pytrees like those that were given. The two are
+    independent, so for a prior that both share, add the gradients and the squares of the errors.
+    `env` is None unless it is `FromPrior` of a conjugate family.
+    """
+
+    regret: Array
+    regret_se: Array
+    policy: Any
+    policy_se: Any
+    env: Any
+    env_se: Any
+
+
+def regret_gradient(
+    key: Array, policy: Policy, env: Environment, horizon: int, runs: int = 1024
+) -> RegretGradient:
+    """The value and the gradient of `expected_regret`, with their standard errors."""
+    study, arrays = _Study.of(policy, env, horizon, runs)
+    last = len(arrays) if draws_from_a_family(env) else study.n_policy_arrays
+    places = [i for i in range(last) if jnp.issubdtype(arrays[i].dtype, jnp.floating)]
+    regret, slopes = study.estimate(_checks.key(key), arrays, places)
+    means, errors = (
+        study.parts.fill([slopes[i][part] if i in slopes else None for i in range(len(arrays))])
+        for part in (0, 1)
+    )
+    of_env = (means[1], errors[1]) if draws_from_a_family(env) else (None, None)
+    return RegretGradient(*regret, means[0], errors[0], *of_env)
+
+
+class _Study(NamedTuple):
+    parts: Skeleton
+    problem: Problem
+    runs: int
+    n_policy_arrays: int
+
+    @classmethod
+    def of(cls, policy: Any, env: Any, horizon: int, runs: int) -> tuple["_Study", list[Array]]:
+        loop.require_parts(policy, env)
+        horizon, runs = _checks.whole("horizon", horizon), _checks.whole("runs", runs)
+        parts, arrays = split((policy, env))
+        study = cls(parts, loop.problem_of(env, horizon), runs, len(split(policy)[1]))
+        with jax.core.eval_context():
+            return study, [x if _checks.is_traced(x) else in_working_precision(x) for x in arrays]
+
+    def estimate(
+        self, key: Array, arrays: list[Array], places: list[int]
+    ) -> tuple[Estimate, dict[int, Estimate]]:
+        """The regret, and its gradient in each of the arrays at `places`."""
+        arrays, horizon = refuse_gradient(arrays, _NO_SECOND), self.problem.horizon or 1
+        policy, env = self.parts.fill(arrays)
+        if not _checks.is_traced(env):
+            with jax.core.eval_context():
+                env.require_precision(horizon)
+
+        def scored(
+            kind: type[Scorer], places: tuple[int, ...]
+        ) -> tuple[Estimate, dict[int, Estimate]]:
+            regret, *slopes = estimate(
+                kind(self.parts, self.problem, places), arrays, key, self.runs
+            )
+            return regret, dict(zip(places, slopes, strict=True))
+
+        of_policy = tuple(i for i in places if i < self.n_policy_arrays)
+        of_env = tuple(i for i in places if i >= self.n_policy_arrays)
+        slopes = scored(ChoiceScorer, of_policy)[1] if of_policy else {}
+        if of_env:
+            regret, more = scored(InstanceScorer, of_env)
+            return regret, slopes | more
+        parts, ready = split(prepared(policy, env, horizon))
+        return estimate(Scorer(parts, self.problem), ready, key, self.runs)[0], slopes
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _expected_regret(study: _Study, key: Array, arrays: list[Array]) -> Array:
+    return study.estimate(key, arrays, [])[0].mean
+
+
+@functools.partial(_expected_regret.defjvp, symbolic_zeros=True)
+def _(study: _Study, primals: Any, dots: Any) -> tuple[Array, Array]:
+    moved = [i for i, dot in enumerate(dots[1]) if not isinstance(dot, SymbolicZero)]
+    regret, slopes = study.estimate(primals[0], primals[1], moved)
+    terms = ((slope.mean * dots[1][i]).sum() for i, slope in slopes.items())
+    return regret.mean, sum(terms, jnp.zeros_like(regret.mean))

@@ -1,0 +1,230 @@
+"""The gradient of the log-probability of what happens in a run, step by step.
+
+By the score-function identity, the gradient of mean regret is the mean of these scores times the
+regret that follows them.
+"""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jbandit import _checks
+from jbandit._pytree import Skeleton, replace
+from jbandit.engine import loop
+from jbandit.engine.loop import Run, Step
+from jbandit.envs import Environment, FromPrior
+from jbandit.numerics import lanes, random
+from jbandit.numerics.float64 import full_precision
+from jbandit.policies import Policy
+from jbandit.policies.base import Choice
+from jbandit.posteriors.family import is_plain_family
+from jbandit.problem import Problem
+
+GROUP = 8  # runs that serve as each other's baseline
+_OTHER_RUNS = 2**32 - 1  # no run has this number, so its key starts an independent family
+
+
+class Progress(NamedTuple):
+    """What one step or the start gives."""
+
+    run: Run
+    memory: Any  # whatever else the scorer carries
+    scores: list[Array]
+
+
+@dataclasses.dataclass(frozen=True)
+class Scorer:
+    """Plays the runs of `jb.run`, with no scores.
+
+    Attributes:
+        parts: The policy and the environment, without their arrays.
+        places: Where among the arrays the parameters are.
+    """
+
+    parts: Skeleton
+    problem: Problem
+    places: tuple[int, ...] = ()
+
+    def begin(self, arrays: list[Array], key: Array, number: Array) -> Progress:
+        run_key = jax.random.fold_in(key, number)
+        policy, env = self.parts.fill(arrays)
+        return Progress(loop.begin(run_key, policy, env, self.problem), (), [])
+
+    def step(self, arrays: list[Array], run: Run, memory: Any, t: Array) -> tuple[Progress, Step]:
+        policy, env = self.parts.fill(arrays)
+        run, made = loop.step(policy, env, run, t)
+        return Progress(run, (), []), made
+
+    def parameters(self, arrays: list[Any]) -> list[Any]:
+        return [arrays[place] for place in self.places]
+
+    def _at(self, arrays: list[Array], parameters: list[Array]) -> tuple[Policy, Any]:
+        changed = dict(zip(self.places, parameters, strict=True))
+        return self.parts.fill([changed.get(i, array) for i, array in enumerate(arrays)])
+
+
+def draws_from_a_family(env: Environment) -> bool:
+    return type(env) is FromPrior and is_plain_family(env.prior)
+
+
+class InstanceScorer(Scorer):
+    """Plays the same runs, and scores their instances and rewards under the environment's prior."""
+
+    def begin(self, arrays: list[Array], key: Array, number: Array) -> Progress:
+        if not draws_from_a_family(self.parts.fill(arrays)[1]):
+            raise _checks.no_gradient(
+                "only FromPrior of a NormalInvChi2, Normal or Beta is a differentiable environment"
+            )
+        instance_key = loop.keys_of(jax.random.fold_in(key, number))[0]
+
+        def log_prob(parameters: list[Array]) -> Array:
+            return (
+                self._at(arrays, parameters)[1]
+                .about_every_arm._log_prob_of_sample(instance_key)
+                .sum()
+            )
+
+        scores = jax.grad(log_prob)(self.parameters(arrays))
+        return super().begin(arrays, key, number)._replace(scores=scores)
+
+    def step(self, arrays: list[Array], run: Run, memory: Any, t: Array) -> tuple[Progress, Step]:
+        progress, made = super().step(arrays, run, memory, t)
+
+        def log_prob(parameters: list[Array]) -> Array:
+            prior = self._at(arrays, parameters)[1].prior
+            return prior._reward_log_prob(made.reward, made.action, run.instance.unknowns)
+
+        return progress._replace(scores=jax.grad(log_prob)(self.parameters(arrays))), made
+
+
+class _Memory(NamedTuple):
+    pulls: Array
+    # For each parameter, the derivatives in each of its entries of the state's evolving arrays.
+    jacobians: list[list[Array]]
+
+
+class ChoiceScorer(Scorer):
+    """Scores the policy's choices, in groups of runs that differ in the policy's draws alone.
+
+    In a group, the n-th pull of an arm has the same noise whenever it is made. That ties the runs
+    together far more closely than the same noise at each step would.
+    """
+
+    def begin(self, arrays: list[Array], key: Array, number: Array) -> Progress:
+        group_key = jax.random.fold_in(jax.random.fold_in(key, _OTHER_RUNS), number // GROUP)
+        policy, env = self.parts.fill(arrays)
+        run = loop.begin(group_key, policy, env, self.problem)
+        high, low = run.streams.policy
+        run = replace(run, streams=run.streams._replace(policy=(high + number % GROUP, low)))
+        evolving = self._dependence(arrays, run).evolving
+
+        def first(parameters: list[Array], _: list[Array]) -> list[Array]:
+            return _picked(self._first_state(arrays, parameters), evolving)
+
+        parameters = self.parameters(arrays)
+        jacobians = _carry_forward(first, parameters, [], [[] for _ in parameters])
+        memory = _Memory(jnp.zeros(self.problem.n_arms, jnp.int32), jacobians)
+        return Progress(run, memory, [jnp.zeros_like(x) for x in parameters])
+
+    def step(self, arrays: list[Array], run: Run, memory: Any, t: Array) -> tuple[Progress, Step]:
+        (policy, env), parameters = self.parts.fill(arrays), self.parameters(arrays)
+        turn = loop.open_turn(env, run, t)
+        fixed, evolving = self._dependence(arrays, run)
+
+        def rebuilt(parameters: list[Array], learned: list[Array]) -> tuple[Policy, Any]:
+            leaves, structure = jax.tree.flatten(run.state)
+            first = _picked(self._first_state(arrays, parameters), fixed) if fixed else []
+            changed = dict(zip(fixed + evolving, first + learned, strict=True))
+            leaves = [changed.get(i, leaf) for i, leaf in enumerate(leaves)]
+            return self._at(arrays, parameters)[0], jax.tree.unflatten(structure, leaves)
+
+        def choose(parameters: list[Array], learned: list[Array]) -> tuple[Array, Choice]:
+            policy, state = rebuilt(parameters, learned)
+            return policy._choose(turn.policy_key, state, turn.context)
+
+        def update(parameters: list[Array], learned: list[Array]) -> list[Array]:
+            policy, state = rebuilt(parameters, learned)
+            return _picked(policy.update(state, arm, made.reward, turn.context), evolving)
+
+        learned = _picked(run.state, evolving)
+        with full_precision():
+            (direct, by_state), choice = jax.grad(choose, (0, 1), has_aux=True)(parameters, learned)
+        arm, (high, low) = loop.as_arm(run, choice.action, "select")[0], run.streams.reward
+        noise = random.nth_key(
+            (high + arm.astype(high.dtype), low), lanes.at_arm(memory.pulls, arm)
+        )
+        after, made = loop.close_turn(policy, env, turn._replace(reward_key=noise), choice.action)
+        scores = [
+            jnp.where(choice.is_free, score + _chain(by_state, jacobian, score.shape), 0)
+            for score, jacobian in zip(direct, memory.jacobians, strict=True)
+        ]
+        pulls = memory.pulls + (jnp.arange(len(memory.pulls), dtype=arm.dtype) == arm)
+        memory = _Memory(pulls, _carry_forward(update, parameters, learned, memory.jacobians))
+        return Progress(after, memory, scores), made
+
+    def _first_state(self, arrays: list[Array], parameters: list[Array]) -> Any:
+        policy = self._at(arrays, parameters)[0]
+        return jax.tree.map(loop.strongly_typed, policy.init(self.problem))
+
+    def _dependence(self, arrays: list[Array], run: Run) -> "_Dependence":
+        def update(parameters: list[Array], state: Any) -> Any:
+            policy, env = self._at(arrays, parameters)
+            context = loop.last_context(env, run, jnp.int32(1))
+            return policy.update(state, jnp.int32(0), jnp.zeros(()), context)
+
+        parameters = self.parameters(arrays)
+        marks = [True] * len(parameters)
+        starting = jax.make_jaxpr(functools.partial(self._first_state, arrays))(parameters)
+        updating = jax.make_jaxpr(update)(parameters, run.state)
+        depends = lanes.spread(updating, marks, lanes.dependent_outputs(starting, marks))
+        before, after = updating.jaxpr.invars[len(marks) :], updating.jaxpr.outvars
+        moved = [
+            i
+            for i, var in enumerate(before)
+            if depends[i] and jnp.issubdtype(var.aval.dtype, jnp.floating)
+        ]
+        return _Dependence(
+            fixed=[i for i in moved if after[i] is before[i]],
+            evolving=[i for i in moved if after[i] is not before[i]],
+        )
+
+
+class _Dependence(NamedTuple):
+    """Where the arrays of a policy's state are that depend on its parameters."""
+
+    fixed: list[int]  # those that `update` leaves alone, such as a conjugate prior
+    evolving: list[int]  # the rest, whose derivatives must be carried along
+
+
+def _picked(state: Any, places: list[int]) -> list[Array]:
+    leaves = jax.tree.leaves(state)
+    return [jnp.asarray(leaves[place], float) for place in places]
+
+
+def _carry_forward(
+    function: Any, parameters: list[Array], inputs: list[Array], jacobians: list[list[Array]]
+) -> list[list[Array]]:
+    """The Jacobians of `function(parameters, inputs)`, given those of its inputs."""
+    if not jax.eval_shape(function, parameters, inputs):
+        return jacobians
+
+    def column(which: int, entry: Array, input_dots: list[Array]) -> list[Array]:
+        dots = [jnp.zeros_like(x) for x in parameters]
+        dots[which] = dots[which].ravel().at[entry].set(1).reshape(dots[which].shape)
+        return jax.jvp(function, (parameters, inputs), (dots, input_dots))[1]
+
+    return [
+        jax.vmap(functools.partial(column, i))(jnp.arange(x.size), jacobians[i])
+        for i, x in enumerate(parameters)
+    ]
+
+
+def _chain(by_state: list[Array], jacobian: list[Array], shape: tuple[int, ...]) -> Any:
+    return sum(
+        (slope[None] * rows).reshape(len(rows), -1).sum(1).reshape(shape)
+        for slope, rows in zip(by_state, jacobian, strict=True)
+    )

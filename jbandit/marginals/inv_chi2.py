@@ -1,0 +1,49 @@
+"""The distribution of an unknown variance."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from jbandit._pytree import jit
+from jbandit.marginals.base import Marginal
+from jbandit.numerics.gamma import LogGamma
+from jbandit.numerics.special import log_ratio
+
+
+class ScaledInvChi2(Marginal):
+    """`nu * scale / X`, where X is chi-squared with `nu` degrees of freedom."""
+
+    nu: Array
+    scale: Array
+
+    def _to_gamma(self, x: Array) -> tuple[Array, Array]:
+        """log(X / nu) at `x`, and where it is finite."""
+        inside = (x > 0) & (x < jnp.inf) & (self.scale != 0)
+        x, scale = jnp.where(inside, x, 1), jnp.where(inside, self.scale, 1)
+        return log_ratio(scale, x, scale - x), inside
+
+    def _root_at(self, y: Array) -> Array:
+        return jnp.sqrt(self.scale) * jnp.exp(jnp.where(self.scale == 0, 0, -y / 2))
+
+    @jit
+    def _log_prob(self, x: Array) -> Array:
+        y, inside = self._to_gamma(x)
+        log_prob = LogGamma(self.nu / 2).log_density(y) - jnp.log(jnp.where(inside, x, 1))
+        return jnp.where(inside, log_prob, jnp.where(x == self.scale, jnp.inf, -jnp.inf))
+
+    @jit
+    def _log_cdf(self, x: Array) -> Array:
+        y, inside = self._to_gamma(x)
+        outside = jnp.where(x < self.scale, -jnp.inf, 0)
+        return jnp.where(inside, LogGamma(self.nu / 2).log_tail(y, upper=True), outside)
+
+    @jit
+    def _quantile(self, p: Array) -> Array:
+        return self._root_at(LogGamma(self.nu / 2).quantile(p, from_above=True)) ** 2
+
+    @jit
+    def _sample(self, key: Array, shape: tuple[int, ...]) -> Array:
+        return self.sample_root(key, shape) ** 2
+
+    def sample_root(self, key: Array, shape: tuple[int, ...]) -> Array:
+        """Square roots of draws, of this full shape: finite long after the draws overflow."""
+        return self._root_at(LogGamma(self.nu / 2).broadcast(shape).sample(key))

@@ -1,0 +1,100 @@
+"""The conjugate belief about rewards of 0 or 1."""
+
+from typing import Self
+
+import jax.numpy as jnp
+from jax import Array
+from numpy.typing import ArrayLike
+
+from jbandit import _checks
+from jbandit._checks import BINARY, POSITIVE, Domain
+from jbandit._pytree import held, replace
+from jbandit.coordinates import Count
+from jbandit.marginals import Bernoulli, LogOdds, Proportion
+from jbandit.numerics import random
+from jbandit.numerics.lanes import at_arm, once
+from jbandit.numerics.special import stirling_remainder
+from jbandit.posteriors.family import Family
+from jbandit.posteriors.moments import Moments
+
+
+class Beta(Family):
+    """The beta belief about the probability that a reward is 1 and not 0.
+
+    The parameters broadcast against each other; an array of them is a set of independent arms.
+
+    Args:
+        a: How many ones the belief is worth.
+        b: How many zeros.
+    """
+
+    a: Count
+    b: Count
+
+    def __init__(self, a: ArrayLike = 1.0, b: ArrayLike = 1.0) -> None:
+        self.a, self.b = _checks.parameters(a=(a, POSITIVE), b=(b, POSITIVE))
+
+    @property  # type: ignore[misc]
+    def mean(self) -> Array:  # type: ignore[override]
+        return self.a / (self.a + self.b)
+
+    @property
+    def variance(self) -> Array:
+        total = self.a + self.b
+        return self.mean * (self.b / total) / (total + 1)
+
+    @property
+    def std(self) -> Array:
+        return jnp.sqrt(self.variance)
+
+    @property
+    def reward_domain(self) -> Domain:
+        return BINARY
+
+    @property
+    def mean_marginal(self) -> Proportion:
+        return Proportion(self.a, self.b)
+
+    @property
+    def ranking(self) -> LogOdds:
+        return self.mean_marginal.log_odds
+
+    @property
+    def predictive(self) -> Bernoulli:
+        return Bernoulli(self.a, self.b)
+
+    def log_prob(self, mu: ArrayLike) -> Array:
+        """The log-density of the probability."""
+        return self.mean_marginal.log_prob(mu)
+
+    def condition(self, seen: Moments) -> Self:
+        ones, zeros = _ones_and_zeros(seen)
+        return replace(self, a=once(self.a + ones), b=once(self.b + zeros))
+
+    def sample_reward(self, key: Array, arm: Array, unknowns: Array) -> Array:
+        return random.bernoulli(key, at_arm(unknowns, arm))
+
+    def _log_evidence(self, seen: Moments) -> Array:
+        """log B(a + ones, b + zeros) - log B(a, b), with Stirling's terms cancelled by hand."""
+        (ones, zeros), total = _ones_and_zeros(seen), self.a + self.b
+
+        def rise(x: Array, k: Array) -> Array:
+            remainders = stirling_remainder(x + k) - stirling_remainder(x)
+            return (x - 0.5) * jnp.log1p(k / x) + remainders
+
+        a, b = self.a + ones, self.b + zeros
+        fit = -ones * jnp.log1p(b / a) - zeros * jnp.log1p(a / b)
+        return fit + rise(self.a, ones) + rise(self.b, zeros) - rise(total, seen.n)
+
+    def _log_prob_of_sample(self, key: Array) -> Array:
+        return self.ranking.log_prob(held(self.ranking).sample(key))
+
+
+def _ones_and_zeros(seen: Moments) -> tuple[Array, Array]:
+    """The rarer value's count is taken from the sum of squares, which loses no digits of it."""
+    mostly_ones = seen.mean > 0.5
+    rarer = seen.sum_squares / jnp.where(mostly_ones, seen.mean, 1 - seen.mean)
+    if jnp.issubdtype(seen.count.dtype, jnp.integer):
+        rarer = jnp.floor(rarer + 0.5)
+    commoner = seen.n - rarer
+    return jnp.where(mostly_ones, commoner, rarer), jnp.where(mostly_ones, rarer, commoner)

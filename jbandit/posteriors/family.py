@@ -1,0 +1,76 @@
+"""What the built-in conjugate families share."""
+
+import abc
+from typing import Any
+
+from jax import Array
+from numpy.typing import ArrayLike
+
+from jbandit._pytree import jit
+from jbandit.marginals import Marginal, Ranking, Shape
+from jbandit.marginals.best_arm import probability_of_best
+from jbandit.posteriors.base import Conjugate
+from jbandit.posteriors.moments import Moments
+
+
+class Family(Conjugate):
+    """A conjugate belief whose distributions and evidence have closed forms."""
+
+    @property
+    @abc.abstractmethod
+    def mean_marginal(self) -> Marginal:
+        """The distribution of each arm's mean."""
+
+    @property
+    @abc.abstractmethod
+    def predictive(self) -> Marginal:
+        """The distribution of the next reward."""
+
+    @property
+    def ranking(self) -> Ranking:
+        """The distribution of the means, on the scale on which they are compared."""
+        marginal: Any = self.mean_marginal
+        return marginal
+
+    def sample_mean(self, key: Array, shape: Shape = ()) -> Array:
+        """Exact draws of the mean, with `shape` before the belief's own axes."""
+        return self.mean_marginal.sample(key, shape)
+
+    def mean_log_prob(self, means: Array) -> Array:
+        return self.mean_marginal.log_prob(means)
+
+    def sample(self, key: Array, shape: Shape = ()) -> Any:
+        """Exact draws of all that is unknown: the mean, or a tuple that begins with it."""
+        return self.sample_mean(key, shape)
+
+    def log_evidence(self, rewards: ArrayLike, mask: ArrayLike | None = None) -> Array:
+        """The log-density of the rewards along axis 0, with the unknowns integrated out."""
+        self.require_proper()
+        return log_evidence(self, self._see("rewards", rewards, mask, batched=True)[0])
+
+    def prob_best(self) -> Array:
+        """Each arm's probability of having the largest mean, to about 1e-4."""
+        if len(self.shape) != 1:
+            raise ValueError(f"prob_best needs one axis of arms, but the shape is {self.shape}")
+        return probability_of_best(self.ranking)
+
+    @abc.abstractmethod
+    def _log_evidence(self, seen: Moments) -> Array: ...
+
+    @abc.abstractmethod
+    def _log_prob_of_sample(self, key: Array) -> Array:
+        """The log-density of `sample(key)`, which is held fixed under differentiation."""
+
+    def _reward_log_prob(self, reward: Array, arm: Array, unknowns: Any) -> Array | float:
+        """The terms of a reward's log-density that depend on the parameters, given the unknowns."""
+        return 0.0
+
+
+def is_plain_family(belief: Any) -> bool:
+    """A subclass that draws in its own way is not described by its family's distributions."""
+    return isinstance(belief, Family) and type(belief).sample_mean is Family.sample_mean
+
+
+@jit
+def log_evidence(prior: Family, seen: Moments) -> Array:
+    return prior._log_evidence(seen)

@@ -1,0 +1,86 @@
+"""Checking what `run` and `sweep` are given."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jbandit import _checks
+from jbandit.engine import loop
+from jbandit.engine.tally import Monitor, Record
+from jbandit.policies import Policy
+
+_MOST_CELLS = 1_000_000
+
+
+def named_policies(policies: Any, env: Any) -> dict[str, Policy]:
+    if not isinstance(policies, Mapping):
+        if isinstance(policies, list | tuple):
+            raise ValueError("policies must be one policy or a dict of them by name, not a list")
+        policies = {type(policies).__name__: policies}
+    named = {str(name): policy for name, policy in policies.items()}
+    if not named or len(named) < len(policies):
+        raise ValueError(f"policies needs one or more distinct names, but has {list(policies)}")
+    for name, policy in named.items():
+        loop.require_parts(policy, env, f"policy {name!r}")
+    return named
+
+
+def run_numbers(runs: Any) -> range:
+    if not isinstance(runs, range):
+        return range(_checks.whole("runs", runs))
+    if runs.step != 1 or not 0 <= runs.start < runs.stop <= _checks.MAX_COUNT:
+        raise ValueError(f"runs must be a count, or a range such as range(100, 200), but is {runs}")
+    return runs
+
+
+def axes_of(grid: Any) -> dict[str, list[Any]]:
+    if not isinstance(grid, Mapping) or not grid:
+        raise ValueError(f"grid must be a dict of lists of values by name, but is {grid!r}")
+    axes = {}
+    for name, given in grid.items():
+        values = np.asarray(given)
+        if values.ndim != 1 or not values.size or values.dtype.kind not in "biufU":
+            raise ValueError(
+                f"grid[{name!r}] must be a list of numbers or of texts, but is {given!r}"
+            )
+        if len(np.unique(values)) < len(values):
+            raise ValueError(f"grid[{name!r}] must not repeat a value, but is {given!r}")
+        # By way of text, float32's 0.1 stays 0.1, and can be selected as that.
+        axes[name] = (
+            values.astype(str).astype(float) if values.dtype == np.float32 else values
+        ).tolist()
+    n_cells = math.prod(map(len, axes.values()))
+    if n_cells > _MOST_CELLS:
+        raise ValueError(f"grid has {n_cells:,} cells, but at most {_MOST_CELLS:,} are allowed")
+    return axes
+
+
+def times(checkpoints: Any, horizon: int) -> np.ndarray:
+    return _default_times(horizon) if checkpoints is None else _given_times(checkpoints, horizon)
+
+
+def _default_times(horizon: int) -> np.ndarray:
+    """Fifty even steps, and eight to each factor of ten."""
+    even = np.linspace(0, horizon, 51)
+    geometric = 10 ** (np.arange(8 * np.log10(horizon)) / 8)
+    return np.unique(np.rint([*even, *geometric]).astype(np.int64).clip(1, horizon))
+
+
+def _given_times(checkpoints: Any, horizon: int) -> np.ndarray:
+    times = _checks.numbers("checkpoints", checkpoints)
+    if times.ndim != 1 or not times.size:
+        raise ValueError(f"checkpoints must be a list of one or more steps, but is {checkpoints!r}")
+    valid = (times >= 1) & (times <= horizon) & (times == np.floor(times))
+    _checks.require("checkpoints", times, valid, f"whole numbers from 1 to the horizon, {horizon}")
+    return np.unique(times.astype(np.int64))
+
+
+def measurements(record: Any) -> Record:
+    record = {} if record is None else record
+    if not isinstance(record, Mapping) or not all(
+        callable(measurement) or isinstance(measurement, Monitor) for measurement in record.values()
+    ):
+        raise ValueError(f"record must be a dict of functions by name, but is {record!r}")
+    return tuple(record.items())

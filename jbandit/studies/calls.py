@@ -1,0 +1,93 @@
+"""`run` and `sweep`."""
+
+import itertools
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from jbandit.engine.tally import Monitor
+from jbandit.envs import Environment
+from jbandit.policies import Policy
+from jbandit.studies import arguments
+from jbandit.studies.study import Study
+
+Policies = Policy | Mapping[str, Policy]
+Measurements = Mapping[str, Callable[[Any], Any] | Monitor]
+
+
+def run(
+    policies: Policies,
+    env: Environment,
+    horizon: int,
+    runs: int | range = 100,
+    seed: int = 0,
+    *,
+    checkpoints: ArrayLike | None = None,
+    record: Measurements | None = None,
+    folder: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+) -> xr.Dataset:
+    """Play many runs of each policy on the same instances and the same noise.
+
+    Run i depends on `seed` and i alone. The work is spread over all local devices and, under
+    `jax.distributed`, over all processes, each of which must make the same call.
+
+    Args:
+        policies: One policy, or several by name.
+        env: The source of rewards.
+        horizon: The number of pulls in a run.
+        runs: The number of runs of each policy, or a range of their numbers. `merge` joins the
+            results of different ranges.
+        seed: From 0 to 2**32 - 1.
+        checkpoints: The numbers of pulls after which to measure. The default suits both a linear
+            and a log axis, and ends at the horizon.
+        record: More measurements by name, each a JAX function from the policy's state to an array,
+            or a `Monitor`, which also sees the truth at every step.
+        folder: Where to keep finished runs, so that the same call can go on after being stopped.
+        progress: Whether work that takes over two seconds shows a progress bar.
+
+    Returns:
+        `cumulative_regret`, `simple_regret`, `recommendation_regret` and each recorded variable
+        over (policy, run, t); `pulls` over (policy, run, arm); and `gaps` over (run, arm).
+    """
+    cells = [(arguments.named_policies(policies, env), env)]
+    return Study({}, cells, horizon, runs, seed, checkpoints, record).play(folder, progress)
+
+
+def sweep(
+    build: Callable[..., tuple[Policies, Environment]],
+    grid: Mapping[str, ArrayLike],
+    horizon: int,
+    runs: int | range = 100,
+    seed: int = 0,
+    *,
+    checkpoints: ArrayLike | None = None,
+    record: Measurements | None = None,
+    folder: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+) -> xr.Dataset:
+    """`run` for every combination of some parameters, on common noise.
+
+    Cells that differ in floats alone are compiled once and vectorised together.
+
+    Args:
+        build: Takes one value of each parameter, by name, and returns `(policies, env)`.
+        grid: The values of each parameter. The other arguments are those of `run`.
+
+    Returns:
+        What `run` does, with an axis for each parameter before that of the runs.
+    """
+    axes, cells = arguments.axes_of(grid), []
+    for values in itertools.product(*axes.values()):
+        cell = dict(zip(axes, values, strict=True))
+        try:
+            built = build(**cell)
+            if not isinstance(built, tuple | list) or len(built) != 2:
+                raise ValueError(f"build must return (policy, env), but returns {built!r}")
+            cells.append((arguments.named_policies(*built), built[1]))
+        except ValueError as error:
+            raise ValueError(f"in the cell {cell}: {error}") from error
+    return Study(axes, cells, horizon, runs, seed, checkpoints, record).play(folder, progress)

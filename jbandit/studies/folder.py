@@ -1,0 +1,98 @@
+"""Keeping a study's finished runs in a folder, so that it can be resumed.
+
+Each file is a NumPy archive that stands alone: the study's schema, some rows, and their values.
+"""
+
+import io
+import time
+import uuid
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from jbandit._files import write_atomically
+from jbandit.studies.results import Results
+from jbandit.studies.schema import Schema
+
+FORMAT_VERSION = 1
+_SECONDS_BETWEEN = 0.5  # blocks that finish in quick succession share a file
+
+
+class _Piece(NamedTuple):
+    schema: bytes
+    rows: np.ndarray
+    values: list[np.ndarray]
+
+
+class Folder:
+    """Opening one fills `results` with the runs that it holds."""
+
+    def __init__(self, path: Path, results: Results) -> None:
+        self._path, self._results = path, results
+        self._schema, is_new = results.schema.to_json().encode(), True
+        for piece in _pieces(path):
+            if piece.schema != self._schema:
+                _require_same(path, results.schema, piece)
+            results.put(piece.rows, piece.values)
+            is_new = False
+        self._saved, self._due = results.finished.copy(), 0.0
+        if is_new:  # claim it, and learn now whether it can be written to
+            path.mkdir(parents=True, exist_ok=True)
+            self._write(np.empty(0, int))
+
+    def save_soon(self) -> None:
+        if time.monotonic() >= self._due:
+            self.flush()
+
+    def flush(self) -> None:
+        rows = np.flatnonzero(self._results.finished > self._saved)
+        if rows.size:
+            self._write(rows)
+            self._saved.ravel()[rows] = True
+            self._due = time.monotonic() + _SECONDS_BETWEEN
+
+    def _write(self, rows: np.ndarray) -> None:
+        schema = np.frombuffer(self._schema, np.uint8)
+        archive, values = io.BytesIO(), self._results.take(rows)
+        np.savez(archive, *values, version=FORMAT_VERSION, schema=schema, rows=rows)
+        write_atomically(self._path / f"runs-{uuid.uuid4().hex}.npz", archive.getvalue())
+
+
+def saved_runs(path: Path) -> xr.Dataset:
+    """The runs that are finished for every cell, of the policies that have any."""
+    results = None
+    for piece in _pieces(path):
+        results = results or Results(Schema.from_json(piece.schema))
+        _require_same(path, results.schema, piece)
+        results.put(piece.rows, piece.values)
+    if results is None:
+        raise ValueError(f"{path} is a folder, and holds no saved runs")
+    by_policy = results.finished.reshape(len(results.schema.policies), results.schema.n_cells, -1)
+    whole = np.logical_and.reduce(by_policy, 1)
+    begun = whole.any(1) & whole[0].any()  # the first policy's runs hold the gaps
+    return results.dataset().isel(policy=begun, run=whole[begun].all(0) & whole[0])
+
+
+def _require_same(path: Path, schema: Schema, piece: _Piece) -> None:
+    if differences := schema.differences(Schema.from_json(piece.schema)):
+        raise ValueError(
+            f"{path} holds another study, which differs in {', '.join(differences)}; "
+            "choose another folder (jb.load reads the runs in this one)"
+        )
+
+
+def _pieces(path: Path) -> Iterator[_Piece]:
+    for file in sorted(path.glob("runs-*.npz")):
+        try:
+            with file.open("rb") as stream:
+                arrays = dict(np.load(stream, allow_pickle=False))
+            version, schema, rows = (arrays.pop(name) for name in ("version", "schema", "rows"))
+        except (zipfile.BadZipFile, EOFError, KeyError, ValueError, NotImplementedError):
+            continue  # it is damaged, so its runs are played again
+        if version > FORMAT_VERSION:
+            raise ValueError(f"{file} has format version {version}; upgrade jbandit to read it")
+        yield _Piece(schema.tobytes(), rows, list(arrays.values()))

@@ -1,0 +1,68 @@
+"""Sharing a study among the processes of `jax.distributed`. With one process, all is a no-op."""
+
+import contextlib
+import hashlib
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+from jax.experimental.multihost_utils import process_allgather
+
+from jbandit.studies.results import Results
+from jbandit.studies.schema import Schema
+
+_MESSAGE_BYTES = 2**26
+
+
+def is_first() -> bool:
+    return jax.process_index() == 0
+
+
+def share(runs: range, process: int | None = None) -> range:
+    i, n = jax.process_index() if process is None else process, jax.process_count()
+    return runs[len(runs) * i // n : len(runs) * (i + 1) // n]
+
+
+@contextlib.contextmanager
+def together(schema: Schema) -> Iterator[None]:
+    """Start only if all processes have the same study, and fail in all if it fails in one."""
+    if jax.process_count() == 1:
+        yield
+        return
+    facts = schema._replace(attrs=schema.attrs | {"device": None, "versions": None})
+    digests = process_allgather(
+        np.frombuffer(hashlib.sha256(facts.to_json().encode()).digest(), "B")
+    )
+    if (digests != digests[0]).any():
+        raise ValueError("under jax.distributed, every process must run the same study")
+    succeeded = False
+    try:
+        yield
+        succeeded = True
+    except Exception:
+        _wait_for_all(succeeded)
+        raise
+    if failed := _wait_for_all(succeeded):
+        raise RuntimeError(f"the study failed in process {failed[0]}, whose error says why")
+
+
+def gather(results: Results) -> None:
+    """Give every process the runs of all the others."""
+    places, n = range(len(results.schema.runs)), jax.process_count()
+    shares = [share(places, process) for process in range(n)]
+    for array in results.arrays.values() if n > 1 else ():
+        parts = [array[:, runs.start : runs.stop] for runs in shares]
+        # As bytes, since JAX would narrow 64-bit numbers.
+        mine = np.zeros(max(part.nbytes for part in parts), np.uint8)
+        own = parts[jax.process_index()]
+        mine[: own.nbytes] = np.ascontiguousarray(own).reshape(-1).view(np.uint8)
+        starts = range(0, len(mine), _MESSAGE_BYTES // n)
+        pieces = [process_allgather(mine[i : i + starts.step]) for i in starts]
+        for process, part in enumerate(parts):
+            theirs = np.concatenate([mine[:0], *(piece[process] for piece in pieces)])
+            part[...] = theirs[: part.nbytes].view(part.dtype).reshape(part.shape)
+
+
+def _wait_for_all(succeeded: bool) -> list[int]:
+    """The processes that failed."""
+    return np.flatnonzero(~np.ravel(process_allgather(np.array([succeeded])))).tolist()

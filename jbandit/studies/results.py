@@ -1,0 +1,111 @@
+"""Gathering batches of readings into a Dataset."""
+
+import math
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from jbandit import _checks
+from jbandit.engine.jobs import Batch, Task
+from jbandit.engine.loop import Fault, cause
+from jbandit.studies.schema import Schema
+
+_TOO_EARLY = "if it needs more data, as an improper posterior does, give later checkpoints"
+
+
+class Results:
+    """Arrays for a whole study, with the axes (slot, run, ...), which fill in any order."""
+
+    def __init__(self, schema: Schema, working_bytes: float = 0) -> None:
+        self.schema, n_runs = schema, len(schema.runs)
+        shapes = {
+            name: (schema.n_slots(name), n_runs, *variable.axes.values())
+            for name, variable in schema.variables.items()
+        }
+        needed = working_bytes + (8.0 + schema.n_slots()) * n_runs
+        for name, shape in shapes.items():
+            needed += math.prod(shape) * np.dtype(schema.variables[name].dtype).itemsize
+        sizes = f"{len(schema.arms):,} arms and {len(schema.times):,} checkpoints"
+        study = f"a study of {n_runs * schema.n_cells:,} runs, {sizes}"
+        _checks.require_memory(needed, study, "use fewer runs or checkpoints")
+        self.arrays = {
+            name: np.empty(shape, schema.variables[name].dtype) for name, shape in shapes.items()
+        }
+        self.finished = np.zeros((schema.n_slots(), n_runs), bool)
+
+    def has(self, task: Task) -> bool:
+        return bool(self.finished[self._index(task)].all())
+
+    def add(self, task: Task, batch: Batch) -> None:
+        readings, outcome, slots, index = (
+            batch.readings,
+            batch.outcome,
+            task.slots,
+            self._index(task),
+        )
+
+        def fail(run: Any, stop: Any, reason: str) -> None:
+            place = f"run {task.numbers[run]}, by step {batch.stops[stop]}"
+            raise ValueError(f"{self.schema.describe(slots[run])} failed in {place}: {reason}")
+
+        if readings.fault.any():
+            stop, run = np.argwhere(readings.fault.T)[0]
+            fail(run, stop, cause(readings.fault[run, stop], task.job.policy))
+
+        # A batch holds consecutive checkpoints, perhaps followed by one stop that is none.
+        first, last = np.searchsorted(self.schema.times, [batch.start, batch.stops[-1]], "right")
+        total = readings.cumulative_regret
+        measured = {
+            "cumulative_regret": total.value.astype(np.float64) + total.error,
+            "simple_regret": readings.simple_regret,
+            "recommendation_regret": readings.recommendation_regret,
+            **readings.recorded,
+        }
+        for name, values in measured.items():
+            values = values[:, : last - first]
+            if np.isnan(values).any():
+                run, stop = np.argwhere(np.isnan(values))[0][:2]
+                fail(run, stop, f"{name!r} is NaN; {_TOO_EARLY}")
+            self.arrays[name][*index, first:last] = values
+
+        if outcome is not None:
+            if outcome.has_new_nan.any():
+                fail(outcome.has_new_nan.argmax(), -1, cause(Fault.STATE, task.job.policy))
+            self.arrays["pulls"][index] = outcome.pulls
+            if slots[0] < self.schema.n_slots("gaps"):
+                self.arrays["gaps"][index] = outcome.gaps
+            self.finished[index] = True
+
+    def take(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Each variable in these rows, which count through the slots and their runs."""
+        return [table[rows[rows < len(table)]] for table in self._tables()]
+
+    def put(self, rows: np.ndarray, values: list[np.ndarray]) -> None:
+        for table, found in zip(self._tables(), values, strict=True):
+            table[rows[rows < len(table)]] = found
+        self.finished.ravel()[rows] = True
+
+    def dataset(self) -> xr.Dataset:
+        schema = self.schema
+        coords = {"policy": schema.policies, **schema.grid}
+        coords["run"] = np.arange(schema.runs.start, schema.runs.stop)  # type: ignore[assignment]
+        variables = {}
+        for name, array in self.arrays.items():
+            leading = list(coords)[name == "gaps" :]
+            shape = [len(coords[axis]) for axis in leading] + list(array.shape[2:])
+            variables[name] = ([*leading, *schema.variables[name].axes], array.reshape(shape))
+        trailing = {"t": schema.times, "arm": list(schema.arms)}
+        return xr.Dataset(variables, coords | trailing, schema.attrs)
+
+    def _index(self, task: Task) -> tuple[Any, Any]:
+        """With slices where the runs are of one cell, which copy several times faster."""
+        slots, places = task.slots, task.numbers - self.schema.runs.start
+        return (
+            (slots[0], slice(places[0], places[-1] + 1))
+            if slots[0] == slots[-1]
+            else (slots, places)
+        )
+
+    def _tables(self) -> list[np.ndarray]:
+        return [x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]) for x in self.arrays.values()]

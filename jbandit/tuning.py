@@ -1,0 +1,160 @@
+"""Choosing a policy's parameters to minimise its regret."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pandas as pd
+import xarray as xr
+from jax import Array
+
+from jbandit import _checks
+from jbandit._pytree import jit
+from jbandit.coordinates import Chart, Units
+from jbandit.engine import loop
+from jbandit.engine.preparation import prepared
+from jbandit.envs import Environment
+from jbandit.fitting import Objective, Position, descend
+from jbandit.gradients import expected_regret
+from jbandit.policies import Policy
+from jbandit.policies.simple import Uniform
+from jbandit.problem import Problem
+from jbandit.progress import progress_bar
+from jbandit.studies import run
+from jbandit.summary import summarize
+
+_TRAINING = 2**31  # folded into the seed. No run of `run` has so high a number.
+_TEST_FACTOR = 16  # runs in the final comparison, for each one in a step
+_LISTED_ENTRIES = 1000  # a larger parameter is left out of the history
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Tuning:
+    """What `tune` found.
+
+    Attributes:
+        policy: The tuned policy.
+        history: For each step, the `regret` of its batch of runs and the parameters that had it.
+        comparison: The results of `run` for the policies "before" and "after", on fresh seeds.
+    """
+
+    policy: Policy
+    history: pd.DataFrame
+    comparison: xr.Dataset
+
+    @property
+    def regret_before(self) -> float:
+        return float(self.comparison.cumulative_regret.sel(policy="before")[:, -1].mean())
+
+    @property
+    def regret_after(self) -> float:
+        return float(self.comparison.cumulative_regret.sel(policy="after")[:, -1].mean())
+
+    def __repr__(self) -> str:
+        table = summarize(self.comparison)
+        before, after = (f"{row['mean']:.4g} ± {row['se']:.2g}" for _, row in table.iterrows())
+        return f"Tuning(regret from {before} to {after} in {len(self.history)} steps)"
+
+
+def tune(
+    policy: Policy,
+    env: Environment,
+    horizon: int,
+    *,
+    optimizer: optax.GradientTransformation | None = None,
+    steps: int = 150,
+    runs: int = 1024,
+    seed: int = 0,
+    frozen: Iterable[str] = (),
+    signed: Iterable[str] = (),
+    progress: bool = True,
+) -> Tuning:
+    """Minimise mean cumulative regret by stochastic gradients.
+
+    The optimizer sees regret as a share of its first value, and parameters in coordinates without
+    units: logs of positive ones, and means in deviations of the rewards.
+
+    Args:
+        policy: A randomised policy, whose float fields are the parameters.
+        env: The source of rewards, which stays as it is.
+        horizon: The number of pulls in a run.
+        optimizer: By default Adam with a falling step. As a prior that is far off may give no
+            gradient at all, the default first tries moving it toward the scale of the rewards.
+        steps: The number of gradient steps.
+        runs: The number of runs in each, all on new seeds.
+        seed: From 0 to 2**32 - 1.
+        frozen: The names of parameters to leave alone, such as "nu" or "prior.mean".
+        signed: The names of your own parameters that start positive but need not stay so.
+        progress: Whether work that takes over two seconds shows a progress bar.
+    """
+    loop.require_parts(policy, env)
+    horizon, runs = _checks.whole("horizon", horizon), _checks.whole("runs", runs)
+    steps, seed = _checks.whole("steps", steps), _checks.whole("seed", seed, 0, 2**32 - 1)
+    env.require_precision(horizon)
+    ready = prepared((), env, horizon)[1]
+    key = jax.random.fold_in(jax.random.key(seed), _TRAINING)
+    chart = Chart(policy, _units(key, ready, horizon), frozen, signed)
+
+    def objective_at(step: int, reference: float = 1.0) -> Objective:
+        study = (jax.random.fold_in(key, step), ready, horizon, runs, reference)
+        return Objective(_relative_regret, chart, study)
+
+    shares = (0.0, 0.25, 0.5, 0.75, 1.0) if optimizer is None else (0.0,)
+    starts = [chart.toward_neutral(share) for share in shares]
+    regrets = [float(objective_at(steps + 1)(start)) for start in starts]
+    start, reference = starts[np.argmin(regrets)], min(regrets) or 1.0
+    relative = functools.partial(objective_at, reference=reference)
+    optimizer = _default_optimizer(steps) if optimizer is None else optimizer
+
+    rows = []
+    with progress_bar(steps + 1, " steps", progress) as bar:
+        for here in descend(relative, start, optimizer, steps, is_noisy=True):
+            rows.append({"regret": here.value * reference, **_named(chart, here.position)})
+            bar.set_postfix(regret=rows[-1]["regret"], refresh=False)
+            bar.update()
+    tuned = chart.model_at(here.position)
+    pair = {"before": policy, "after": tuned}
+    comparison = run(pair, env, horizon, _TEST_FACTOR * runs, seed, progress=progress)
+    return Tuning(tuned, pd.DataFrame(rows[:-1]).rename_axis("step"), comparison)
+
+
+@functools.cache
+def _default_optimizer(steps: int) -> optax.GradientTransformation:
+    # A short memory of the gradient's size, which shrinks by orders as a poor prior is mended.
+    return optax.adam(optax.cosine_decay_schedule(0.2, steps), b1=0.8, b2=0.9)
+
+
+def _relative_regret(policy: Policy, study: Any) -> Array:
+    key, env, horizon, runs, reference = study
+    return expected_regret(key, policy, env, horizon, runs) / reference
+
+
+def _named(chart: Chart, position: Position) -> dict[str, float]:
+    return {
+        f"{name}{list(index) or ''}": float(value)
+        for name, values in zip(chart.names, chart.values(position), strict=True)
+        if values.size <= _LISTED_ENTRIES
+        for index, value in np.ndenumerate(values)
+    }
+
+
+def _units(key: Array, env: Environment, horizon: int) -> Units:
+    """From the rewards of arms pulled at random, with the most extreme drawn in."""
+    rewards = np.asarray(_first_rewards(key, env, loop.problem_of(env, horizon)), np.float64)
+    rewards = rewards[np.isfinite(rewards)]
+    rewards = rewards.clip(*np.quantile(rewards, [0.002, 0.998], method="nearest"))
+    return Units(float(rewards.mean()), float(rewards.std() or abs(rewards.mean()) or 1))
+
+
+@jit
+def _first_rewards(key: Array, env: Environment, problem: Problem) -> Array:
+    def one(key: Array) -> Array:
+        first = loop.begin(key, Uniform(), env, problem)
+        return loop.step(Uniform(), env, first, jnp.int32(0))[1].reward
+
+    return jax.lax.map(one, jax.random.split(key, 2048), batch_size=32)
