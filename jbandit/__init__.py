@@ -4,13 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jbandit import bounds, envs, gp, plot, policies, posteriors, proof
+    from jbandit import bounds, envs, gp, plot, policies, posteriors, proof, testing
     from jbandit.empirical_bayes import fit_prior
     from jbandit.engine.tally import Monitor
     from jbandit.envs import Environment
     from jbandit.gradients import expected_regret, regret_gradient
     from jbandit.policies import Policy
-    from jbandit.posteriors import Beta, Normal, NormalInvChi2, Posterior
+    from jbandit.posteriors import Beta, LinearModel, Normal, NormalInvChi2, Posterior
     from jbandit.problem import Problem
     from jbandit.simulation import Trace, simulate
     from jbandit.storage import load, save
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Beta",
     "Environment",
+    "LinearModel",
     "Monitor",
     "Normal",
     "NormalInvChi2",
@@ -46,6 +47,7 @@ __all__ = [
     "simulate",
     "summarize",
     "sweep",
+    "testing",
     "tune",
 ]
 
@@ -54,6 +56,7 @@ __all__ = [
 _HOMES = {
     "Beta": "posteriors",
     "Environment": "envs",
+    "LinearModel": "posteriors",
     "Monitor": "engine.tally",
     "Normal": "posteriors",
     "NormalInvChi2": "posteriors",

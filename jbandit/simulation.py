@@ -14,7 +14,7 @@ from jbandit.engine import loop
 from jbandit.engine.loop import Fault
 from jbandit.engine.preparation import prepared
 from jbandit.envs import Environment
-from jbandit.numerics import lanes
+from jbandit.numerics import runs_last
 from jbandit.policies import Policy
 from jbandit.problem import Problem
 
@@ -71,8 +71,10 @@ def _simulate(
         policy, env = parts.fill(arrays)
         return loop.step(policy, env, run, t)
 
-    wants_runs_first = lanes.multiplies_matrices(pull.trace(arrays, first, np.int32(0)).jaxpr.jaxpr)
-    batchable = pull if wants_runs_first else lanes.batched_last(pull)
+    wants_runs_first = runs_last.multiplies_matrices(
+        pull.trace(arrays, first, np.int32(0)).jaxpr.jaxpr
+    )
+    batchable = pull if wants_runs_first else runs_last.batched_last(pull)
 
     def step(carry: tuple[loop.Run, Array], t: Array) -> tuple[tuple[loop.Run, Array], loop.Step]:
         run, made = batchable(arrays, carry[0], t)

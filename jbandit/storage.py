@@ -5,7 +5,7 @@ from pathlib import Path
 
 import xarray as xr
 
-from jbandit._files import write_atomically
+from jbandit._files import whole_or_absent
 from jbandit.studies.folder import saved_runs
 
 FORMAT_VERSION = 1
@@ -18,7 +18,8 @@ def save(ds: xr.Dataset, path: str | os.PathLike[str]) -> None:
         raise ValueError(f"ds must be a Dataset, but is {type(ds).__name__}")
     stamped = ds.drop_encoding().assign_attrs({_VERSION_KEY: FORMAT_VERSION})
     # HDF5 does not recover from a full disk, so it writes to memory and Python writes the file.
-    write_atomically(path, stamped.to_netcdf(engine="h5netcdf"))
+    with whole_or_absent(path) as file:
+        file.write(stamped.to_netcdf(engine="h5netcdf"))
 
 
 def load(path: str | os.PathLike[str]) -> xr.Dataset:

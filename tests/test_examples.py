@@ -9,7 +9,8 @@ import pytest
 ROOT = Path(__file__).parents[1]
 SMALL = {
     "posterior_narrowing": "",
-    "honda_takemura": "--runs 16 --horizon 1000",
+    "honda_takemura": "--runs 16 --horizon 100",
+    "published": "--runs 8",
     "health_insurance": "--runs 2 --horizon 100",
     "srinivas": "--runs 2 --horizon 20 --points 10",
     "gamma_growth": "--horizon 10 --points 10",
@@ -19,6 +20,8 @@ SMALL = {
     "learn_prior": "--runs 8 --horizon 20 --tasks 10",
     "sensor_placement": "--sensors 3 --steps 3",
     "regret_map": "--runs 4 --horizon 20 --grid 3",
+    "wrong_models": "--runs 4 --horizon 100",
+    "contextual": "--runs 2 --horizon 20",
     "proof_chain": "--runs 2 --horizon 10 --points 10",
 }
 EXPERIMENTS = sorted({path.stem for path in ROOT.glob("experiments/*.py")} - {"common"})

@@ -6,7 +6,28 @@ from typing import Any
 import jbandit as jb
 from jbandit.cli import output
 
-POLICIES = {"thompson": "Thompson", "chk": "CHK", "ucb1-normal": "UCB1Normal", "ucb1": "UCB1"}
+# Every policy that needs no arguments, and no context.
+POLICIES = {
+    "thompson": "Thompson",
+    "chk": "CHK",
+    "ucb1-normal": "UCB1Normal",
+    "ucb1": "UCB1",
+    "tapered-thompson": "TaperedThompson",
+    "top-two-thompson": "TopTwoThompson",
+    "bayes-ucb": "BayesUCB",
+    "ids": "InformationDirected",
+    "ucb-v": "UCBV",
+    "moss": "MOSS",
+    "kl-ucb": "KLUCB",
+    "imed": "IMED",
+    "exp3": "EXP3",
+    "uniform": "Uniform",
+    "greedy": "Greedy",
+    "epsilon-greedy": "EpsilonGreedy",
+    "softmax": "Softmax",
+    "explore-then-commit": "ExploreThenCommit",
+    "sequential-halving": "SequentialHalving",
+}
 
 # The best arm is also the noisiest, which punishes a policy that assumes it knows the variance.
 _MEANS, _STDS = [1.0, 0.5, 0.2, 0.0, -0.5], [3.0, 0.5, 1.0, 0.3, 2.0]
@@ -25,7 +46,7 @@ _CSV_OPTIONS: dict[str, dict[str, Any]] = {
 
 
 def add_command(commands: Any) -> None:
-    summary = "compare policies on normal arms, or on rewards resampled from a CSV"
+    summary = "compare policies on normal or Bernoulli arms, or on rewards resampled from a CSV"
     parser = commands.add_parser("compare", help=summary, description=summary)
     parser.set_defaults(command=_compare)
     parser.add_argument(
@@ -33,13 +54,16 @@ def add_command(commands: Any) -> None:
         nargs="+",
         type=str.lower,
         choices=POLICIES,
-        default=list(POLICIES),
+        default=list(POLICIES)[:4],
         metavar="NAME",
-        help="from %(choices)s (all); differences are from the first",
+        help="from %(choices)s (the first four); differences are from the first",
     )
     normal = parser.add_argument_group("normal arms (by default, five of unequal variance)")
     normal.add_argument("--means", nargs="+", type=float, metavar="X", help="each arm's mean")
     normal.add_argument("--stds", nargs="+", type=float, metavar="X", help="one, or one each (1)")
+    parser.add_argument(
+        "--probs", nargs="+", type=float, metavar="P", help="Bernoulli arms instead"
+    )
     observed = parser.add_argument_group("observed rewards")
     observed.add_argument("--csv", metavar="FILE", help="a table with a header row")
     for name, options in _CSV_OPTIONS.items():
@@ -64,6 +88,10 @@ def _compare(arguments: argparse.Namespace) -> None:
 
 def _environment(arguments: argparse.Namespace) -> Any:
     given = {name: value for name in _CSV_OPTIONS if (value := vars(arguments)[name]) is not None}
+    if arguments.probs:
+        if arguments.csv or given or arguments.means or arguments.stds:
+            raise ValueError("--probs goes with no other description of the arms")
+        return jb.envs.Bernoulli(arguments.probs)
     if arguments.csv is not None:
         if arguments.means or arguments.stds:
             raise ValueError("give either --csv, or --means and --stds")
@@ -92,7 +120,7 @@ def _figure(ds: Any, env: Any) -> Any:
     figure = Figure((13, 4.2), layout="constrained")
     left, middle, right = figure.subplots(1, 3)
     bounds = {}
-    if isinstance(env, jb.envs.Gaussian):
+    if isinstance(env, jb.envs.Gaussian | jb.envs.Bernoulli):
         bounds["asymptotic lower bound"] = jb.bounds.burnetas_katehakis(env)
     jb.plot.regret(ds, left, bounds=bounds, log_time=True)
     jb.plot.final_regret(ds, middle)

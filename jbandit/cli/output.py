@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import io
 import itertools
 import os
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import jbandit as jb
-from jbandit._files import write_atomically
+from jbandit._files import whole_or_absent
 
 RESULTS, FIGURE = "results.nc", "regret.png"
 
@@ -50,8 +49,8 @@ def folder(arguments: argparse.Namespace, name: str) -> Iterator[Path]:
 def write(path: Path, arguments: argparse.Namespace, ds: Any, figure: Any) -> str:
     _require_free(path, arguments)  # again, as another command may have finished meanwhile
     jb.save(ds, path / RESULTS)
-    figure.savefig(image := io.BytesIO(), format="png", dpi=130)
-    write_atomically(path / FIGURE, image.getvalue())
+    with whole_or_absent(path / FIGURE) as file:
+        figure.savefig(file, format="png", dpi=130)
     return f"Wrote {path / FIGURE} and {path / RESULTS}"
 
 

@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jbandit.numerics import lanes
+from jbandit._pytree import n_bytes
+from jbandit.numerics import runs_last
 
 NUMBER = jax.ShapeDtypeStruct((), np.uint32)  # a seed, or a run's number
 STEP = jax.ShapeDtypeStruct((), np.int32)
@@ -65,7 +66,7 @@ class Batching:
             shared, own = function(jax.tree.map(lambda x: x[0], batch))
             return shared, jax.tree.map(lambda x: x[None], own)
         if self.runs_last:
-            return lanes.vmap_last(function, batch)
+            return runs_last.vmap_last(function, batch)
         return jax.vmap(function, out_axes=(None, 0))(batch)
 
 
@@ -75,11 +76,9 @@ class Survey(NamedTuple):
     batching: Batching
     one: Any  # the shapes of what a run carries
     multiplies_matrices: bool
+    run_bytes: int  # of what a run carries or, if that is more, of the largest array in its step
+    busy_bytes: int  # the same, without the buffers of which a step touches one row
     programs: tuple[Any, ...]  # the start and the step, as traced
-
-    @property
-    def own(self) -> list[Any]:
-        return self.batching.pack(self.one).own
 
 
 def survey(
@@ -92,7 +91,18 @@ def survey(
     fixed = [False] * len(jax.tree.leaves(common))
     starting, one = jax.make_jaxpr(start, return_shape=True)(common, row)
     stepping = jax.make_jaxpr(step)(common, STEP, one)
-    at_first = lanes.dependent_outputs(starting, fixed + [True] * len(jax.tree.leaves(row)))
-    varies = lanes.spread(stepping, [*fixed, False], at_first)
+    at_first = runs_last.dependent_outputs(starting, fixed + [True] * len(jax.tree.leaves(row)))
+    varies = runs_last.spread(stepping, [*fixed, False], at_first)
     batching = Batching(jax.tree.structure(one), tuple(varies))
-    return Survey(batching, one, lanes.multiplies_matrices(stepping.jaxpr), (starting, stepping))
+    between: list[Any] = []
+    runs_last.dependent_outputs(stepping, [*fixed, False, *varies], between)
+    made = [(x.primitive.name, var.aval) for x in between for var in x.outvars]
+    buffers = {aval.shape for name, aval in made if name == "dynamic_update_slice"}
+
+    def n_bytes_without(shapes: set[Any]) -> int:
+        carried = [x for x in jax.tree.leaves(batching.pack(one).own) if x.shape not in shapes]
+        return max(map(n_bytes, [carried, *(x for _, x in made if x.shape not in shapes)]))
+
+    sizes = n_bytes_without(set()), n_bytes_without(buffers)
+    multiplies = runs_last.multiplies_matrices(stepping.jaxpr)
+    return Survey(batching, one, multiplies, sizes[0], sizes[1], (starting, stepping))

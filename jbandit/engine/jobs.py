@@ -109,7 +109,7 @@ class Job:
         batching = lay_out(survey, max(1, len(cells) * len(runs)), horizon, machine)
         reading_bytes = batching.width * n_bytes(self.reading)
         self._program = Program(rules, batching, readings_per_call(reading_bytes, machine))
-        state_bytes = batching.width * n_bytes(survey.own)
+        state_bytes = batching.width * survey.run_bytes
         per_block = 4 * state_bytes * machine.is_cpu + 2 * self._program.capacity * reading_bytes
         self.working_bytes = machine.n_workers * len(machine.devices) * per_block
         self._steps_per_call = max(1, 2**28 // state_bytes)

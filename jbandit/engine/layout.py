@@ -4,7 +4,6 @@ import dataclasses
 
 import numpy as np
 
-from jbandit._pytree import n_bytes
 from jbandit.engine.batching import Batching, Survey
 from jbandit.engine.machine import Machine
 from jbandit.numerics.lanes import COMPILES_WHOLE_LOOPS
@@ -19,10 +18,11 @@ _ACCELERATOR_SHARE = 1 / 32  # of its memory for one block's state, of which the
 def lay_out(survey: Survey, runs: int, horizon: int, machine: Machine, least: int = 1) -> Batching:
     """Widths are powers of two, so that few need compiling."""
     n_blocks = len(machine.devices) * (machine.n_workers if machine.is_cpu else 1)
-    run_bytes, share = n_bytes(survey.own), -(-runs // n_blocks)
+    run_bytes, share = survey.run_bytes, -(-runs // n_blocks)
     enough = 2 ** (share - 1).bit_length()
     # A wider block spreads each kernel's overhead, and a narrower one stays in the cache.
-    balanced = _CPU_WIDTH_SCALE / run_bytes**0.5
+    busy_bytes = run_bytes if survey.multiplies_matrices else survey.busy_bytes
+    balanced = _CPU_WIDTH_SCALE / busy_bytes**0.5
     if not machine.is_cpu:
         best = min(_ACCELERATOR_WIDTH, _room(machine) / run_bytes, enough)
     elif run_bytes > _CACHE_BYTES:

@@ -10,6 +10,7 @@ from jax import Array
 
 from jbandit import _checks
 from jbandit._pytree import Module, replace
+from jbandit.engine.inbox import Inbox
 from jbandit.envs import Environment
 from jbandit.numerics import random
 from jbandit.numerics.float64 import full_precision
@@ -54,6 +55,7 @@ class Run(Module):
     streams: Streams
     instance: Any
     state: Any
+    inbox: Inbox | None
     n_arms: int = eqx.field(static=True)
 
 
@@ -96,7 +98,10 @@ def keys_of(key: Array) -> tuple[Array, Streams]:
 def begin(key: Array, policy: Policy, env: Environment, problem: Problem) -> Run:
     instance_key, streams = keys_of(key)
     instance, state = jax.tree.map(strongly_typed, (env.draw(instance_key), policy.init(problem)))
-    return Run(streams, instance, state, problem.n_arms)
+    if problem.is_prompt:
+        return Run(streams, instance, state, None, problem.n_arms)
+    blank = (jnp.int32(0), jnp.zeros(()), jax.eval_shape(env.context, instance_key, instance))
+    return Run(streams, instance, state, Inbox.of(problem, state, blank), problem.n_arms)
 
 
 @full_precision()
@@ -120,7 +125,14 @@ def close_turn(policy: Policy, env: Environment, turn: Turn, action: Any) -> tup
     action, valid = as_arm(run, action, "select")
     reward = _number(env.reward(turn.reward_key, run.instance, action, context), "reward")
     regret = _number(env.regret(run.instance, action, context), "regret")
-    state = _like(run.state, policy.update(run.state, action, reward, context), "update", "init")
+
+    def update(state: Any, *news: Any) -> Any:
+        return _like(state, policy.update(state, *news), "update", "init")
+
+    if run.inbox is None:
+        inbox, state = None, update(run.state, action, reward, context)
+    else:
+        inbox, state = run.inbox.deliver(update, run.state, (action, reward, context))
     domain = policy.reward_domain
     fault = (
         Fault.NONE
@@ -129,7 +141,7 @@ def close_turn(policy: Policy, env: Environment, turn: Turn, action: Any) -> tup
     )
     fault = jnp.where(jnp.isfinite(reward) & jnp.isfinite(regret), fault, Fault.REWARD)
     fault = jnp.where(valid, fault, Fault.ACTION)
-    return replace(run, state=state), Step(action, reward, regret, fault)
+    return replace(run, state=state, inbox=inbox), Step(action, reward, regret, fault)
 
 
 def last_context(env: Environment, run: Run, t: Array) -> Any:

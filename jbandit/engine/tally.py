@@ -109,14 +109,14 @@ def step(policy: Policy, env: Environment, record: Record, t: Array, tally: Tall
 @jit
 @full_precision()
 def read(policy: Policy, env: Environment, record: Record, t: Array, tally: Tally) -> Reading:
-    run = tally.run
-    arm, valid = loop.as_arm(run, policy.recommend(run.state), "recommend")
+    run, context = tally.run, loop.last_context(env, tally.run, t)
+    arm, valid = loop.as_arm(run, policy._recommend_at(run.state, context), "recommend")
     new_nan = loop.has_new_nan(run.state, tally.initial_nans, _CHEAP_TO_SEARCH)
     fault = jnp.where(new_nan, Fault.STATE, jnp.where(valid, Fault.NONE, Fault.RECOMMENDATION))
     return Reading(
         tally.cumulative_regret,
         tally.simple_regret,
-        recommendation_regret=env.regret(run.instance, arm, loop.last_context(env, run, t)),
+        recommendation_regret=env.regret(run.instance, arm, context),
         recorded={
             name: tally.monitored[name] if isinstance(x, Monitor) else x(run.state)
             for name, x in record

@@ -1,18 +1,30 @@
 """Sources of rewards."""
 
 from jbandit.envs.base import Environment
+from jbandit.envs.changing import Drifting, Switching
+from jbandit.envs.contextual import Classification, Linear
+from jbandit.envs.delayed import Delayed
 from jbandit.envs.empirical import Empirical
 from jbandit.envs.fixed import Bernoulli, FixedArms, Gaussian
 from jbandit.envs.from_prior import FromPrior
 from jbandit.envs.objectives import RKHS, needle
+from jbandit.envs.skewed import LogNormal, StudentT, ZeroInflated
 
 __all__ = [
     "RKHS",
     "Bernoulli",
+    "Classification",
+    "Delayed",
+    "Drifting",
     "Empirical",
     "Environment",
     "FixedArms",
     "FromPrior",
     "Gaussian",
+    "Linear",
+    "LogNormal",
+    "StudentT",
+    "Switching",
+    "ZeroInflated",
     "needle",
 ]

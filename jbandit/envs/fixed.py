@@ -6,10 +6,11 @@ from typing import Any
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from numpy.typing import ArrayLike
 
 from jbandit import _checks, _precision
+from jbandit._pytree import held
 from jbandit.envs.base import Environment, Labels, as_labels
 from jbandit.numerics import random
 from jbandit.numerics.lanes import at_arm, once
@@ -34,13 +35,28 @@ class FixedArms(Environment):
         dtype = _checks.float_dtype()
         rounded = _checks.floats(name, means, dtype=dtype)
         self.labels = as_labels(labels, len(means))
-        self.residuals = lax.stop_gradient(jnp.asarray(means - rounded, dtype))
+        self.residuals = held(jnp.asarray((means - rounded).astype(dtype)))
         return jnp.asarray(rounded)
+
+    def _per_arm(self, name: str, value: ArrayLike, domain: _checks.Domain) -> Array:
+        array = _checks.floats(name, value, domain, self.means.dtype)
+        if array.shape not in ((), (1,), self.means.shape):
+            raise ValueError(f"{name} has shape {array.shape}, but means has {self.means.shape}")
+        return jnp.asarray(array.__array_namespace__().broadcast_to(array, self.means.shape))
+
+    def _about_mean(self, arm: Array, deviation: Array) -> Array:
+        return at_arm(self.means, arm) + (at_arm(self.residuals, arm) + deviation)
+
+    @property
+    def _spreads(self) -> Array:
+        """The typical size of the rewards' deviations, which is finite."""
+        return self.stds
 
     @property
     def gaps(self) -> Array:
         """The best mean less each arm's."""
-        shortfalls = once(self.means.max() - self.means) - self.residuals
+        # The maximum stops XLA reordering the differences. A barrier would tie them to the loop.
+        shortfalls = jnp.maximum(self.means.max() - self.means, 0) - self.residuals
         return shortfalls - shortfalls.min()
 
     def exact_means(self) -> np.ndarray:
@@ -60,7 +76,7 @@ class FixedArms(Environment):
         return self.labels
 
     def require_precision(self, horizon: int) -> None:
-        means, stds = self.exact_means(), np.asarray(self.stds, np.float64)
+        means, stds = self.exact_means(), np.asarray(self._spreads, np.float64)
         _precision.require_arms_resolved(means, stds, horizon, _checks.float_dtype(self.means))
 
 
@@ -80,15 +96,11 @@ class Gaussian(FixedArms):
         self, means: ArrayLike, stds: ArrayLike = 1.0, *, labels: Iterable[Any] | None = None
     ) -> None:
         self.means = self._set_arms("means", _checks.exact("means", means), labels)
-        spreads = _checks.floats("stds", stds, _checks.NON_NEGATIVE, self.means.dtype)
-        if spreads.shape not in ((), (1,), self.means.shape):
-            raise ValueError(f"stds has shape {spreads.shape}, but means has {self.means.shape}")
-        self.stds = jnp.broadcast_to(spreads, self.means.shape)
+        self.stds = self._per_arm("stds", stds, _checks.NON_NEGATIVE)
 
     def reward(self, key: Array, instance: None, action: Array, context: Any = None) -> Array:
         noise = once(random.normal(key, (), self.means.dtype))
-        mean, residual, std = (at_arm(x, action) for x in (self.means, self.residuals, self.stds))
-        return mean + (residual + std * noise)
+        return self._about_mean(action, at_arm(self.stds, action) * noise)
 
 
 class Bernoulli(FixedArms):

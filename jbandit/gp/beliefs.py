@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from jbandit import _checks
 from jbandit._pytree import jit, replace
 from jbandit.gp.cholesky import Factor
-from jbandit.marginals import Shape
+from jbandit.marginals import Gaussian, Shape
 from jbandit.numerics import random, special
 from jbandit.numerics.lanes import COMPILES_WHOLE_LOOPS, at_arm, once
 from jbandit.numerics.summation import Sum
@@ -80,6 +80,9 @@ class GPPosterior(Posterior):
     def sample_mean(self, key: Array, shape: Shape = ()) -> Array:
         """Exact joint draws of the function, with `shape` before the axis of points."""
         return self._sample(key, _checks.shape(shape))
+
+    def upper_quantile(self, tail: Array) -> Array:
+        return Gaussian(self.mean, self.std).upper_quantile(tail)
 
     def mean_log_prob(self, means: Array) -> Array:
         raise _checks.no_gradient("a Gaussian process on close points has no usable density")

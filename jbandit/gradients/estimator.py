@@ -10,7 +10,6 @@ import numpy as np
 from jax import Array, lax
 
 from jbandit import _checks
-from jbandit._pytree import n_bytes
 from jbandit.engine import batching, layout, loop
 from jbandit.engine.batching import Batching, Block
 from jbandit.engine.loop import Fault, Run
@@ -108,7 +107,7 @@ def _laid_out(scorer: Scorer, types: Any, runs: int, machine: Machine) -> Batchi
     start, step = functools.partial(_start, scorer), functools.partial(_step, scorer)
     survey = batching.survey(start, step, types)
     block = layout.lay_out(survey, runs, scorer.problem.horizon or 1, machine, GROUP)
-    needed = 4.0 * machine.n_workers * block.width * n_bytes(survey.own)
+    needed = 4.0 * machine.n_workers * block.width * survey.run_bytes
     _checks.require_memory(needed, "the gradient of this policy", "give it fewer parameters")
     return block
 

@@ -17,7 +17,7 @@ from jbandit._pytree import Skeleton, replace
 from jbandit.engine import loop
 from jbandit.engine.loop import Run, Step
 from jbandit.envs import Environment, FromPrior
-from jbandit.numerics import lanes, random
+from jbandit.numerics import lanes, random, runs_last
 from jbandit.numerics.float64 import full_precision
 from jbandit.policies import Policy
 from jbandit.policies.base import Choice
@@ -121,6 +121,10 @@ class ChoiceScorer(Scorer):
         high, low = run.streams.policy
         run = replace(run, streams=run.streams._replace(policy=(high + number % GROUP, low)))
         evolving = self._dependence(arrays, run).evolving
+        if evolving and not self.problem.is_prompt:
+            raise _checks.no_gradient(
+                "rewards are delayed, and the parameters enter the policy's update"
+            )
 
         def first(parameters: list[Array], _: list[Array]) -> list[Array]:
             return _picked(self._first_state(arrays, parameters), evolving)
@@ -180,7 +184,7 @@ class ChoiceScorer(Scorer):
         marks = [True] * len(parameters)
         starting = jax.make_jaxpr(functools.partial(self._first_state, arrays))(parameters)
         updating = jax.make_jaxpr(update)(parameters, run.state)
-        depends = lanes.spread(updating, marks, lanes.dependent_outputs(starting, marks))
+        depends = runs_last.spread(updating, marks, runs_last.dependent_outputs(starting, marks))
         before, after = updating.jaxpr.invars[len(marks) :], updating.jaxpr.outvars
         moved = [
             i

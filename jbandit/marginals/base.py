@@ -81,6 +81,10 @@ class Ranking(Marginal):
     def nodes(self, z: Array) -> Array:
         """Points that lie about as far into the tails as the standard normal values `z`."""
 
+    @abc.abstractmethod
+    def upper_quantile(self, tail: Array) -> Array:
+        """`quantile(1 - tail)` for a tail of at most 1/2: faster, but with no gradient."""
+
     def resolved(self) -> "Ranking":
         """With the same order among the arms, and wide enough for a grid of floats."""
         return self

@@ -9,7 +9,8 @@ from jax.scipy.special import log_ndtr, ndtri
 
 from jbandit._pytree import jit, replace
 from jbandit.marginals.base import Ranking
-from jbandit.numerics import random, student
+from jbandit.numerics import beta_tail, random, student
+from jbandit.numerics.gamma import LogitBeta
 from jbandit.numerics.lanes import once
 from jbandit.numerics.special import HALF_LOG_2PI
 
@@ -62,6 +63,9 @@ class Gaussian(_LocationScale):
     def nodes(self, z: Array) -> Array:
         return self._unstandardise(z)
 
+    def upper_quantile(self, tail: Array) -> Array:
+        return self._unstandardise(once(-ndtri(tail)))
+
     def _log_peak(self) -> float:
         return -HALF_LOG_2PI
 
@@ -90,6 +94,12 @@ class StudentT(_LocationScale):
 
     def nodes(self, z: Array) -> Array:
         return self._unstandardise(student.from_z(z, self.nu))
+
+    def upper_quantile(self, tail: Array) -> Array:
+        # log T**2 is `LogitBeta`. Without degrees of freedom an arm is forced, and must not stall.
+        halves = jnp.full_like(self.nu, 0.5), jnp.where(self.nu > 0, self.nu / 2, 1)
+        y = beta_tail.upper_quantile(LogitBeta(*halves), jnp.where(tail < 0.5, 2 * tail, 0.5))
+        return self._unstandardise(jnp.where(tail < 0.5, jnp.exp(y / 2), 0))
 
     def _log_peak(self) -> Array:
         return student.log_density_at_zero(self.nu)

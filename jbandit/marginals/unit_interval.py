@@ -7,7 +7,7 @@ from jax.scipy.special import betaln, xlog1py, xlogy
 
 from jbandit._pytree import jit
 from jbandit.marginals.base import Marginal, Ranking
-from jbandit.numerics import random
+from jbandit.numerics import beta_tail, random
 from jbandit.numerics.gamma import LogitBeta
 
 
@@ -23,6 +23,9 @@ class LogOdds(Ranking):
 
     def narrowed(self, factor: Array) -> "LogOdds":
         return LogOdds(self.a / factor, self.b / factor)
+
+    def upper_quantile(self, tail: Array) -> Array:
+        return self._mode + beta_tail.upper_quantile(self._centred, tail)
 
     def nodes(self, z: Array) -> Array:
         return self._mode + self._centred.beyond(-(z**2) / 2, z > 0)

@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array, lax
 from numpy.polynomial import Chebyshev, Polynomial
 
-_LN2 = math.log(2)
+LN2 = math.log(2)
 
 
 def polynomial(coefficients: Sequence[Any], x: Array) -> Array:
@@ -48,9 +48,9 @@ class _Series(NamedTuple):
 
 
 _LOG2_1P_OVER_X = _Series(
-    tuple((-1) ** k / (k + 1) / _LN2 for k in range(42)), (0.5**0.5 - 1, 2**0.5 - 1)
+    tuple((-1) ** k / (k + 1) / LN2 for k in range(42)), (0.5**0.5 - 1, 2**0.5 - 1)
 )
-_EXP2M1_OVER_X = _Series(tuple(_LN2**n / math.factorial(n) for n in range(1, 16)), (-0.5, 0.5))
+_EXP2M1_OVER_X = _Series(tuple(LN2**n / math.factorial(n) for n in range(1, 16)), (-0.5, 0.5))
 _SINE_OVER_X = _Series(  # in x**2
     tuple((-1) ** (n // 2) * (math.pi / 2) ** n / math.factorial(n) for n in range(1, 26, 2)),
     (0, 1),
@@ -68,7 +68,12 @@ def log2(x: Array) -> Array:
 
 
 def log(x: Array) -> Array:
-    return _LN2 * log2(x)
+    return LN2 * log2(x)
+
+
+def log1p(x: Array) -> Array:
+    whole = jnp.maximum(1 + x, 0)  # the maximum keeps XLA from cancelling the 1 again
+    return log(whole) + (x - (whole - 1)) / whole
 
 
 def exp2m1(x: Array) -> Array:

@@ -60,20 +60,26 @@ class LogitBeta(LogConcave):
     b: Array
 
     def log_density(self, y: Array) -> Array:
+        return self.log_peak() - self.fall_from_peak(y)
+
+    def log_peak(self) -> Array:
         a, b, n = self.a, self.b, self.a + self.b
         remainders = stirling_remainder(n) - stirling_remainder(a) - stirling_remainder(b)
-        peak = jnp.log(a * (b / n)) / 2 - HALF_LOG_2PI + remainders
-        return peak - n * _bernoulli_cumulant(a / n, b / n, y)
+        return jnp.log(a * (b / n)) / 2 - HALF_LOG_2PI + remainders
+
+    def fall_from_peak(self, y: Array) -> Array:
+        n = self.a + self.b
+        return n * _bernoulli_cumulant(self.a / n, self.b / n, y)
 
     def reach(self, y: Array) -> Array:
-        p, q, slope = self._at(y)
+        p, q, slope = self.at(y)
         rate = jnp.abs(slope) + jnp.sqrt((self.a + self.b) * p * q)
         return jnp.where(y >= 0, 1, -1) * (
             jnp.log1p(1 / rate) + 1 / jnp.where(y >= 0, self.b, self.a)
         )
 
     def fall(self, y: Array, offset: Array) -> Array:
-        p, q, slope, n = (x[..., None] for x in (*self._at(y), self.a + self.b))
+        p, q, slope, n = (x[..., None] for x in (*self.at(y), self.a + self.b))
         return slope * offset + n * _bernoulli_cumulant(p, q, offset)
 
     def beyond(self, log_tail: Array, upper: Array) -> Array:
@@ -84,7 +90,7 @@ class LogitBeta(LogConcave):
         first, retry = (functools.partial(_attempt_pair, boosts_both=x) for x in (False, True))
         return until_accepted(key, first, retry, self.a, self.b)
 
-    def _at(self, y: Array) -> tuple[Array, Array, Array]:
+    def at(self, y: Array) -> tuple[Array, Array, Array]:
         """X and 1 - X at y, and the slope there of minus the log-density."""
         logit = y + jnp.log(self.a / self.b)
         p, q = jax.nn.sigmoid(logit), jax.nn.sigmoid(-logit)

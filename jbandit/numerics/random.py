@@ -148,6 +148,10 @@ def normal(key: Array, shape: Shape, dtype: Any) -> Array:
     return polar(key, shape, dtype).normal()
 
 
+def gumbel(key: Array, shape: Shape, dtype: Any) -> Array:
+    return -log(once(-log(uniform(key, shape, dtype))))
+
+
 def bernoulli(key: Array, p: Array) -> Array:
     """1 or 0, in the precision of `p`."""
     return (once(uniform(key, p.shape, p.dtype)) < p).astype(p.dtype)

@@ -9,28 +9,50 @@ from jbandit.policies.acquisition import (
     MaxVariance,
     ProbabilityOfImprovement,
 )
+from jbandit.policies.adversarial import EXP3
 from jbandit.policies.base import Policy
+from jbandit.policies.bayesian import BayesUCB, InformationDirected, TopTwoThompson
+from jbandit.policies.divergence import IMED, KLUCB
+from jbandit.policies.elimination import ExploreThenCommit, SequentialHalving
+from jbandit.policies.forgetting import Discounted, SlidingWindow
 from jbandit.policies.index import BayesianPolicy, IndexPolicy, IndexState
-from jbandit.policies.simple import Uniform
+from jbandit.policies.linear import LinUCB
+from jbandit.policies.simple import EpsilonGreedy, Greedy, Softmax, Uniform
 from jbandit.policies.thompson import TaperedThompson, Thompson
-from jbandit.policies.ucb import CHK, UCB1, UCB1Normal
+from jbandit.policies.ucb import CHK, MOSS, UCB1, UCBV, UCB1Normal
 
 __all__ = [
     "CHK",
+    "EXP3",
     "GPUCB",
     "IGPUCB",
+    "IMED",
     "IRGPUCB",
+    "KLUCB",
+    "MOSS",
     "PIMS",
     "UCB1",
+    "UCBV",
+    "BayesUCB",
     "BayesianPolicy",
+    "Discounted",
+    "EpsilonGreedy",
     "ExpectedImprovement",
+    "ExploreThenCommit",
+    "Greedy",
     "IndexPolicy",
     "IndexState",
+    "InformationDirected",
+    "LinUCB",
     "MaxVariance",
     "Policy",
     "ProbabilityOfImprovement",
+    "SequentialHalving",
+    "SlidingWindow",
+    "Softmax",
     "TaperedThompson",
     "Thompson",
+    "TopTwoThompson",
     "UCB1Normal",
     "Uniform",
 ]

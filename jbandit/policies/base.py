@@ -48,6 +48,9 @@ class Policy(Module):
         """The log of the probability that `select` gives `action`. Only gradients need it."""
         raise _checks.no_gradient(f"{type(self).__name__} has no log_prob method")
 
+    def _recommend_at(self, state: Any, context: Any) -> Array:
+        return self.recommend(state)
+
     def _choose(self, key: Array, state: Any, context: Any) -> tuple[Array, Choice]:
         """A choice, after a number whose gradient averages to that of its `log_prob`."""
         _checks.require_described(self, "select", "log_prob")

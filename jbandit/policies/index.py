@@ -28,12 +28,14 @@ class IndexState(Module):
         t: The number of pulls so far.
         rewards: Each arm's `count`, `mean` and `sum_squares`.
         horizon: The number of pulls in all, or None if it is not known.
+        memory: Whatever else the policy keeps, by its `remember` method.
         posterior: The belief about the arms, if the policy has a prior.
     """
 
     t: Array
     rewards: Moments
     horizon: Any = None
+    memory: Any = None
     # A conjugate prior is kept as it is and conditioned on `rewards` when needed, so that rounding
     # errors do not pile up in its parameters. Any other belief is updated at each step.
     _belief: Posterior | None = None
@@ -46,6 +48,14 @@ class IndexState(Module):
             return self._belief.condition(self.rewards)
         return self._belief
 
+    def given(self, context: Any) -> "IndexState":
+        """With the posterior about the arms in this context."""
+        return self if self._belief is None else replace(self, _belief=self._belief.given(context))
+
+    def is_arm(self, arm: Array) -> Array:
+        """True at `arm` alone."""
+        return jnp.arange(len(self.rewards.count), dtype=jnp.int32) == arm
+
     @property
     def log_t(self) -> Array:
         """The log of the number of pulls so far, or 0 before the first."""
@@ -56,6 +66,7 @@ class IndexPolicy(Policy):
     """Pulls the arm of highest `score`, breaking ties at random, unless an arm is `forced`."""
 
     needs_horizon: ClassVar[bool] = False
+    needs_prompt_rewards: ClassVar[bool] = False
 
     @abc.abstractmethod
     def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
@@ -77,16 +88,22 @@ class IndexPolicy(Policy):
         """Each arm's estimated mean, from which `recommend` takes the best."""
         return jnp.where(state.rewards.count > 0, state.rewards.mean, -jnp.inf)
 
+    def remember(self, state: IndexState, arm: Array, reward: Array) -> Any:
+        """The next `state.memory`, given the state from before this reward."""
+        return state.memory
+
     def init(self, problem: Problem) -> IndexState:
         if not isinstance(problem, Problem):
             raise ValueError(f"problem must be a jb.Problem(n_arms=...), but is {problem!r}")
         if problem.horizon is None and self.needs_horizon:
             raise ValueError(f"{type(self).__name__} needs a problem with a horizon")
+        if self.needs_prompt_rewards and not problem.is_prompt:
+            raise ValueError(f"{type(self).__name__} needs each reward before its next pull")
         horizon = None if problem.horizon is None else jnp.int32(problem.horizon)
         return IndexState(jnp.zeros((), jnp.int32), Moments.empty((problem.n_arms,)), horizon)
 
     def select(self, key: Array, state: IndexState, context: Any = None) -> Array:
-        arm = _select(self, key, state, context)
+        arm = _select(self, key, state.given(context), _as_arrays(context))
         if not _checks.is_traced(arm) and int(arm) < 0:
             raise ValueError(f"{type(self).__name__} gave an arm the score NaN")
         return arm
@@ -100,7 +117,8 @@ class IndexPolicy(Policy):
         )
         if not _checks.is_traced(seen.count, reward):
             _precision.require_live_reward(_checks.numbers("reward", reward), seen)
-        state = _update(state, action, rounded, context)
+        state.given(context)  # checks a concrete one
+        state = _update(self, state, action, rounded, _as_arrays(context))
         if not _checks.is_traced(state.rewards.sum_squares):
             _checks.require_no_overflow("the sum of squares", np.asarray(state.rewards.sum_squares))
         return state
@@ -112,7 +130,21 @@ class IndexPolicy(Policy):
         pulls = jnp.where(estimates == estimates.max(), state.rewards.count, -1)
         return once(first_largest(pulls))
 
+    def _recommend_at(self, state: IndexState, context: Any) -> Array:
+        return self.recommend(state.given(context))
+
+    def _learn(self, state: IndexState, arm: Array, reward: Array, context: Any) -> IndexState:
+        belief = state._belief
+        if belief is not None and not isinstance(belief, Conjugate):
+            belief = belief.observe(arm, reward, context)
+        rewards, memory = (
+            state.rewards.add(reward, state.is_arm(arm)),
+            self.remember(state, arm, reward),
+        )
+        return replace(state, t=state.t + 1, rewards=rewards, memory=memory, _belief=belief)
+
     def _choose(self, key: Array, state: IndexState, context: Any) -> tuple[Array, Choice]:
+        state = state.given(context)
         is_free = ~jnp.any(self.forced(held(state)))
         if type(self).log_prob is not Policy.log_prob:
             _checks.require_described(self, "score", "log_prob")
@@ -196,9 +228,12 @@ def _contrast(log_density: OfArray, scores: Array, others: Array, action: Array)
 
 
 @jit
-def _update(state: IndexState, arm: Any, reward: Array, context: Any) -> IndexState:
-    belief, (arm, reward) = state._belief, once((arm, reward))
-    if belief is not None and not isinstance(belief, Conjugate):
-        belief = belief.observe(arm, reward, context)
-    pulled = jnp.arange(len(state.rewards.count), dtype=jnp.int32) == arm
-    return replace(state, t=state.t + 1, rewards=state.rewards.add(reward, pulled), _belief=belief)
+def _update(
+    policy: IndexPolicy, state: IndexState, arm: Any, reward: Array, context: Any
+) -> IndexState:
+    return policy._learn(state, once(arm), once(reward), context)
+
+
+def _as_arrays(context: Any) -> Any:
+    """A list of whole numbers would be compiled in, anew for each value."""
+    return jnp.asarray(context) if isinstance(context, list | int) else context

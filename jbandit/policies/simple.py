@@ -1,10 +1,17 @@
 """The plain baselines: chance, greed, and mixtures of the two."""
 
+from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
+from numpy.typing import ArrayLike
 
+from jbandit import _checks
+from jbandit.coordinates import Fraction, Spread
+from jbandit.numerics import random
+from jbandit.numerics.lanes import at_arm, once
 from jbandit.policies.index import IndexPolicy, IndexState
 
 
@@ -16,3 +23,62 @@ class Uniform(IndexPolicy):
 
     def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
         return jnp.zeros_like(state.rewards.mean)
+
+
+class Greedy(IndexPolicy):
+    """Pulls each arm once, and then the one of highest mean."""
+
+    def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
+        return state.rewards.mean
+
+
+class EpsilonGreedy(IndexPolicy):
+    """Like `Greedy`, but pulls an arm at random with probability `epsilon`.
+
+    Args:
+        epsilon: A constant, or a JAX function of the step, from 1. Its values are capped at 1.
+    """
+
+    epsilon: Fraction
+
+    def __init__(self, epsilon: ArrayLike | Callable[[Array], Array] = 0.1) -> None:
+        given: Any = epsilon
+        self.epsilon = (
+            given if callable(given) else _checks.scalar("epsilon", given, _checks.PROBABILITY)
+        )
+
+    def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
+        means, epsilon = state.rewards.mean, self._epsilon_at(state)
+        explores = once(random.uniform(key, (), means.dtype) < epsilon)
+        return jnp.where(epsilon >= 0, jnp.where(explores, 0, means), jnp.nan)
+
+    def log_prob(self, state: IndexState, action: Array, context: Any = None) -> Array:
+        means, epsilon = state.rewards.mean, self._epsilon_at(state)
+        leaders = (means == means.max()).astype(means.dtype)
+        return jnp.log(
+            epsilon / len(means) + (1 - epsilon) * at_arm(leaders, action) / leaders.sum()
+        )
+
+    def _epsilon_at(self, state: IndexState) -> Array:
+        if not callable(self.epsilon):
+            return self.epsilon
+        return jnp.minimum(self.epsilon(state.t.astype(state.rewards.mean.dtype) + 1), 1)
+
+
+class Softmax(IndexPolicy):
+    """Pulls each arm once, and then with probability proportional to exp(mean / temperature)."""
+
+    temperature: Spread
+
+    def __init__(self, temperature: ArrayLike = 0.1) -> None:
+        self.temperature = _checks.scalar("temperature", temperature, _checks.POSITIVE)
+
+    def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
+        logits = self._logits(state)
+        return logits + random.gumbel(key, logits.shape, logits.dtype)
+
+    def log_prob(self, state: IndexState, action: Array, context: Any = None) -> Array:
+        return at_arm(jax.nn.log_softmax(self._logits(state)), action)
+
+    def _logits(self, state: IndexState) -> Array:
+        return (state.rewards.mean - once(state.rewards.mean.max())) / self.temperature

@@ -1,28 +1,34 @@
 """Upper confidence bounds. In the formulas an arm has n of the t pulls so far, and S is its sum of
 squared deviations."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 from jax import Array
 from numpy.typing import ArrayLike
 
 from jbandit import _checks
+from jbandit.numerics.elementary import log
 from jbandit.policies.index import IndexPolicy, IndexState
 from jbandit.posteriors.moments import lacks_spread
 
 
-class UCB1(IndexPolicy):
+class _Scaled(IndexPolicy):
+    scale: Array
+
+    def __init__(self, scale: ArrayLike = 1.0) -> None:
+        self.scale = _checks.scalar("scale", scale, _checks.NON_NEGATIVE)
+
+
+class UCB1(_Scaled):
     """mean + scale sqrt(2 log t / n) (Auer, Cesa-Bianchi and Fischer, 2002).
 
     Args:
         scale: The rewards' range, or their standard deviation if they are normal.
     """
 
-    scale: Array
-
     def __init__(self, scale: ArrayLike = 1.0) -> None:
-        self.scale = _checks.scalar("scale", scale, _checks.NON_NEGATIVE)
+        super().__init__(scale)
 
     def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
         return state.rewards.mean + self.scale * jnp.sqrt(2 * state.log_t / state.rewards.n)
@@ -56,3 +62,38 @@ class CHK(IndexPolicy):
         arms = state.rewards
         inflation = jnp.expm1(2 * state.log_t / (arms.n - 2))
         return arms.mean + jnp.sqrt(arms.sum_squares / arms.n) * jnp.sqrt(inflation)
+
+
+class UCBV(_Scaled):
+    """mean + sqrt(2 S/n log t / n) + 3 scale log t / n, a bound from each arm's own variance.
+
+    Args:
+        scale: The rewards' range.
+    """
+
+    def __init__(self, scale: ArrayLike = 1.0) -> None:
+        super().__init__(scale)
+
+    def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
+        arms, log_t = state.rewards, state.log_t
+        return (
+            arms.mean + (jnp.sqrt(2 * arms.sum_squares * log_t) + 3 * self.scale * log_t) / arms.n
+        )
+
+
+class MOSS(_Scaled):
+    """mean + scale sqrt(max(log(T / (K n)), 0) / n), with K arms and the horizon T.
+
+    Args:
+        scale: The rewards' range, or twice their standard deviation if they are normal.
+    """
+
+    needs_horizon: ClassVar[bool] = True
+
+    def __init__(self, scale: ArrayLike = 1.0) -> None:
+        super().__init__(scale)
+
+    def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
+        n = state.rewards.n
+        shortfall = jnp.maximum(state.horizon / len(n) / n, 1)
+        return state.rewards.mean + self.scale * jnp.sqrt(log(shortfall) / n)

@@ -2,6 +2,7 @@
 
 from jbandit.posteriors.base import Conjugate, Posterior
 from jbandit.posteriors.beta import Beta
+from jbandit.posteriors.linear import LinearModel, LinearPosterior
 from jbandit.posteriors.moments import Moments
 from jbandit.posteriors.normal import Normal
 from jbandit.posteriors.normal_inv_chi2 import Noninformative, NormalInvChi2
@@ -9,6 +10,8 @@ from jbandit.posteriors.normal_inv_chi2 import Noninformative, NormalInvChi2
 __all__ = [
     "Beta",
     "Conjugate",
+    "LinearModel",
+    "LinearPosterior",
     "Moments",
     "Noninformative",
     "Normal",

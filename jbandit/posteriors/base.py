@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from jbandit import _checks, _precision
 from jbandit._checks import FINITE, Domain
 from jbandit._pytree import Module, jit
+from jbandit.numerics import random
 from jbandit.posteriors.moments import Moments
 from jbandit.problem import Problem
 
@@ -47,6 +48,14 @@ class Posterior(Module):
         Only gradients of regret need it. Terms without `means` may be left out.
         """
         raise _checks.no_gradient(f"{type(self).__name__} has no mean_log_prob method")
+
+    def upper_quantile(self, tail: Array) -> Array:
+        """The value that each mean exceeds with probability `tail`. Only `BayesUCB` needs it."""
+        raise NotImplementedError(f"{type(self).__name__} needs an upper_quantile method")
+
+    def given(self, context: Any) -> Self:
+        """The belief about the arms' means in this context."""
+        return self
 
     def update(self, reward: ArrayLike) -> Self:
         """The belief after each element has seen its reward."""
@@ -84,6 +93,17 @@ class Posterior(Module):
     def sample_reward(self, key: Array, arm: Array, unknowns: Any) -> Array:
         """One reward from `arm`, where `unknowns` came from `sample`."""
         raise NotImplementedError(f"{type(self).__name__} needs a sample_reward method")
+
+    def _draws(self, key: Array, n: int) -> Array:
+        """Of the means, with the shape (arms, n)."""
+        keys = jax.vmap(random.nth_key, (None, 0))(random.key_words(key), jnp.arange(n))
+        return jax.vmap(self.sample_mean, out_axes=1)(keys)
+
+    def _widths(self, key: Array) -> Array:
+        """About how far each mean may be from `mean`."""
+        if hasattr(self, "std"):
+            return self.std
+        return jnp.abs(self._draws(key, 4) - self.mean[:, None]).mean(1)
 
     def _prepared(self, horizon: int, learns: bool) -> "Posterior":
         """An equal belief for one study, with costly set-up done. Only a policy's `learns`."""

@@ -2,6 +2,7 @@
 
 from typing import Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from numpy.typing import ArrayLike
@@ -66,6 +67,9 @@ class Beta(Family):
     def log_prob(self, mu: ArrayLike) -> Array:
         """The log-density of the probability."""
         return self.mean_marginal.log_prob(mu)
+
+    def upper_quantile(self, tail: Array) -> Array:
+        return jax.nn.sigmoid(super().upper_quantile(tail))
 
     def condition(self, seen: Moments) -> Self:
         ones, zeros = _ones_and_zeros(seen)

@@ -3,12 +3,15 @@
 import abc
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 from jax import Array
 from numpy.typing import ArrayLike
 
 from jbandit._pytree import jit
 from jbandit.marginals import Marginal, Ranking, Shape
 from jbandit.marginals.best_arm import probability_of_best
+from jbandit.numerics.lanes import once
 from jbandit.posteriors.base import Conjugate
 from jbandit.posteriors.moments import Moments
 
@@ -38,6 +41,17 @@ class Family(Conjugate):
 
     def mean_log_prob(self, means: Array) -> Array:
         return self.mean_marginal.log_prob(means)
+
+    def upper_quantile(self, tail: Array) -> Array:
+        return self.ranking.upper_quantile(tail)
+
+    def _draws(self, key: Array, n: int) -> Array:
+        if not is_plain_family(self):
+            return super()._draws(key, n)
+        columns = once(self.mean_marginal)
+        return jax.tree.map(lambda x: jnp.broadcast_to(x[:, None], (len(x), n)), columns).sample(
+            key
+        )
 
     def sample(self, key: Array, shape: Shape = ()) -> Any:
         """Exact draws of all that is unknown: the mean, or a tuple that begins with it."""

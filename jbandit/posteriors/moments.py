@@ -72,6 +72,16 @@ class Moments(Module):
         squares = deviation * (deviation - step)
         return Moments(count, self._mean.add(step), self._sum_squares.add(squares))
 
+    def weighted(self, weight: Array) -> "Moments":
+        """As if each reward counted `weight` times. The count must be a float."""
+        squares = Sum(*(weight * x for x in self._sum_squares))
+        return Moments(weight * self.count, self._mean, squares)
+
+    def joined(self, other: "Moments") -> "Moments":
+        mean, between = pooled_mean(self.mean, self.n, other)
+        squares, zero = self.sum_squares + other.sum_squares + between, jnp.zeros_like(mean)
+        return Moments(self.count + other.count, Sum(mean, zero), Sum(squares, zero))
+
 
 def pooled_mean(mean: Array, worth: Array, seen: Moments) -> tuple[Array, Array]:
     """The mean of `worth` rewards at `mean` and of those seen, and the squares between the two."""

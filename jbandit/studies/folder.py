@@ -3,23 +3,23 @@
 Each file is a NumPy archive that stands alone: the study's schema, some rows, and their values.
 """
 
-import io
 import time
 import uuid
 import zipfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import xarray as xr
 
-from jbandit._files import write_atomically
+from jbandit._files import whole_or_absent
 from jbandit.studies.results import Results
 from jbandit.studies.schema import Schema
 
 FORMAT_VERSION = 1
-_SECONDS_BETWEEN = 0.5  # blocks that finish in quick succession share a file
+_SECONDS_BETWEEN = 0.2  # blocks that finish in quick succession share a file
 
 
 class _Piece(NamedTuple):
@@ -29,7 +29,10 @@ class _Piece(NamedTuple):
 
 
 class Folder:
-    """Opening one fills `results` with the runs that it holds."""
+    """A context in which finished runs are saved. Opening it fills `results` with those it holds.
+
+    A thread of its own writes them, so that no core waits for the disk.
+    """
 
     def __init__(self, path: Path, results: Results) -> None:
         self._path, self._results = path, results
@@ -40,26 +43,36 @@ class Folder:
             results.put(piece.rows, piece.values)
             is_new = False
         self._saved, self._due = results.finished.copy(), 0.0
+        self._writer = ThreadPoolExecutor(1)
+        self._writing = self._writer.submit(lambda: None)
         if is_new:  # claim it, and learn now whether it can be written to
             path.mkdir(parents=True, exist_ok=True)
             self._write(np.empty(0, int))
 
-    def save_soon(self) -> None:
-        if time.monotonic() >= self._due:
-            self.flush()
+    def __enter__(self) -> Self:
+        return self
 
-    def flush(self) -> None:
+    def __exit__(self, *_: object) -> None:
+        with self._writer:
+            self._flush()
+            self._writing.result()
+
+    def save_soon(self) -> None:
+        if time.monotonic() >= self._due and self._writing.done():
+            self._flush()
+
+    def _flush(self) -> None:
+        self._writing.result()  # raises the error of a full disk
         rows = np.flatnonzero(self._results.finished > self._saved)
         if rows.size:
-            self._write(rows)
+            self._writing = self._writer.submit(self._write, rows)
             self._saved.ravel()[rows] = True
             self._due = time.monotonic() + _SECONDS_BETWEEN
 
     def _write(self, rows: np.ndarray) -> None:
-        schema = np.frombuffer(self._schema, np.uint8)
-        archive, values = io.BytesIO(), self._results.take(rows)
-        np.savez(archive, *values, version=FORMAT_VERSION, schema=schema, rows=rows)
-        write_atomically(self._path / f"runs-{uuid.uuid4().hex}.npz", archive.getvalue())
+        schema, values = np.frombuffer(self._schema, np.uint8), self._results.take(rows)
+        with whole_or_absent(self._path / f"runs-{uuid.uuid4().hex}.npz") as file:
+            np.savez(file, *values, version=FORMAT_VERSION, schema=schema, rows=rows)
 
 
 def saved_runs(path: Path) -> xr.Dataset:

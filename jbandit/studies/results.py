@@ -79,7 +79,7 @@ class Results:
 
     def take(self, rows: np.ndarray) -> list[np.ndarray]:
         """Each variable in these rows, which count through the slots and their runs."""
-        return [table[rows[rows < len(table)]] for table in self._tables()]
+        return [table.take(rows[rows < len(table)], 0) for table in self._tables()]
 
     def put(self, rows: np.ndarray, values: list[np.ndarray]) -> None:
         for table, found in zip(self._tables(), values, strict=True):

@@ -66,10 +66,8 @@ class Study:
         with hosts.together(self._schema):
             working = max(job.working_bytes for job in self._all_jobs)
             results = Results(self._schema, working)
-            with contextlib.ExitStack() as stack:
-                saver = None if folder is None else Folder(Path(folder).expanduser(), results)
-                if saver:
-                    stack.callback(saver.flush)
+            saver = None if folder is None else Folder(Path(folder).expanduser(), results)
+            with saver or contextlib.nullcontext():
                 self._fill(results, saver, progress and hosts.is_first())
         hosts.gather(results)
         return results.dataset()

@@ -1,0 +1,129 @@
+"""Arms that change. Regret is against the best arm of each step."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
+
+from jbandit import _checks
+from jbandit._checks import NON_NEGATIVE, PROBABILITY
+from jbandit.envs.base import Environment, Labels
+from jbandit.envs.fixed import FixedArms, Gaussian
+from jbandit.numerics import random
+from jbandit.numerics.lanes import at_arm, entry, once, pinned
+from jbandit.problem import Problem
+
+
+class Switching(Environment):
+    """One set of arms after another.
+
+    Args:
+        phases: Environments with fixed arms, all of one type and size.
+        after: The numbers of pulls after which the second phase, the third and so on begin.
+    """
+
+    phases: FixedArms  # with a first axis of phases
+    after: Array
+
+    def __init__(self, phases: Sequence[FixedArms], after: ArrayLike) -> None:
+        if not isinstance(phases, Sequence) or {isinstance(x, FixedArms) for x in phases} != {True}:
+            raise ValueError(
+                "phases must be a list of environments with fixed arms, such as Gaussian"
+            )
+        if len({(jax.tree.structure(x), *map(np.shape, jax.tree.leaves(x))) for x in phases}) > 1:
+            raise ValueError("phases must all have the same type, size and labels")
+        times = _checks.indices(
+            "after", _checks.array("after", after).reshape(-1), _checks.MAX_COUNT
+        )
+        if len(times) != len(phases) - 1 or (
+            not _checks.is_traced(times) and (np.diff(times) <= 0).any()
+        ):
+            raise ValueError(f"after must be {len(phases) - 1} increasing steps, but is {after}")
+        self.phases, self.after = jax.tree.map(lambda *x: jnp.stack(x), *phases), jnp.asarray(times)
+
+    def problem(self, horizon: int | None = None) -> Problem:
+        return Problem(self.phases.residuals.shape[1], horizon)
+
+    def draw(self, key: Array) -> Array:
+        """The instance is the number of the phase."""
+        return jnp.int32(0)
+
+    def advance(self, key: Array, instance: Array, t: Array) -> Array:
+        return (self.after <= t).sum(dtype=jnp.int32)
+
+    def reward(self, key: Array, instance: Array, action: Array, context: Any = None) -> Array:
+        return entry(self.phases, instance).reward(key, None, action)
+
+    def regret(self, instance: Array, action: Array, context: Any = None) -> Array:
+        return entry(self.phases, instance).regret(None, action)
+
+    def arm_means(self, instance: Array) -> Array:
+        return entry(self.phases, instance).means
+
+    def arm_labels(self) -> Labels | None:
+        return self.phases.labels
+
+    def require_precision(self, horizon: int) -> None:
+        phases = jax.device_get(self.phases)
+        for i in range(len(self.after) + 1):
+            jax.tree.map(lambda x, i=i: x[i], phases).require_precision(horizon)
+
+
+class Drifting(Environment):
+    """Normal rewards whose means take a normal step, each on its own, between pulls.
+
+    Args:
+        means: Where they start.
+        drift: The deviation of a step: one, or one for each arm.
+        stds: The deviation of a reward: one, or one for each arm.
+        reversion: The share of its distance from the start that a mean gives back at each step.
+        labels: The arms' names.
+    """
+
+    start: Gaussian
+    drift: Array
+    reversion: Array
+
+    def __init__(
+        self,
+        means: ArrayLike,
+        drift: ArrayLike,
+        stds: ArrayLike = 1.0,
+        *,
+        reversion: ArrayLike = 0.0,
+        labels: Iterable[Any] | None = None,
+    ) -> None:
+        self.start = Gaussian(means, stds, labels=labels)
+        self.drift = self.start._per_arm("drift", drift, NON_NEGATIVE)
+        self.reversion = _checks.scalar("reversion", reversion, PROBABILITY)
+
+    def problem(self, horizon: int | None = None) -> Problem:
+        return self.start.problem(horizon)
+
+    def draw(self, key: Array) -> Array:
+        """The instance is how far each mean has moved, which a large mean would round away."""
+        return jnp.zeros_like(self.drift)
+
+    def advance(self, key: Array, instance: Array, t: Array) -> Array:
+        step = self.drift * random.normal(key, instance.shape, instance.dtype)
+        return once(jnp.where(t > 0, instance - self.reversion * instance + step, instance))
+
+    def reward(self, key: Array, instance: Array, action: Array, context: Any = None) -> Array:
+        return self.start.reward(key, None, action) + at_arm(instance, action)
+
+    def regret(self, instance: Array, action: Array, context: Any = None) -> Array:
+        means = pinned(instance - self.start.gaps)
+        return means.max() - at_arm(means, action)
+
+    def arm_means(self, instance: Array) -> Array:
+        return self.start.means + instance
+
+    def arm_labels(self) -> Labels | None:
+        return self.start.labels
+
+    def require_precision(self, horizon: int) -> None:
+        self.start.require_precision(horizon)

@@ -1,0 +1,71 @@
+"""EXP3."""
+
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from numpy.typing import ArrayLike
+
+from jbandit import _checks
+from jbandit._pytree import replace
+from jbandit.numerics import random
+from jbandit.numerics.lanes import at_arm, once
+from jbandit.numerics.summation import Sum
+from jbandit.policies.index import IndexPolicy, IndexState
+from jbandit.problem import Problem
+
+
+class EXP3(IndexPolicy):
+    """Pulls in proportion to exp(-rate loss), where an arm's loss is summed by importance weights.
+
+    Args:
+        rate: By default sqrt(log K / (t K)) at step t with K arms, which needs no horizon.
+        low: The least possible reward, a loss of 1.
+        high: The greatest, a loss of 0.
+    """
+
+    needs_prompt_rewards: ClassVar[bool] = True
+    rate: Array | None
+    _low: Array
+    _high: Array
+
+    def __init__(
+        self, rate: ArrayLike | None = None, *, low: ArrayLike = 0.0, high: ArrayLike = 1.0
+    ) -> None:
+        self.rate = None if rate is None else _checks.scalar("rate", rate, _checks.POSITIVE)
+        self._low, self._high = _checks.scalar("low", low), _checks.scalar("high", high)
+        _checks.scalar("high - low", self._high - self._low, _checks.POSITIVE)
+
+    @property
+    def reward_domain(self) -> _checks.Domain:
+        ends = ("low", "high") if _checks.is_traced(self) else (f"{self._low:g}", f"{self._high:g}")
+        return _checks.Domain(
+            "between {} and {}".format(*ends), lambda x: (x >= self._low) & (x <= self._high)
+        )
+
+    def init(self, problem: Problem) -> IndexState:
+        return replace(super().init(problem), memory=Sum.zeros((problem.n_arms,)))
+
+    def forced(self, state: IndexState) -> bool:
+        return False
+
+    def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
+        logits = self._logits(state)
+        return logits + random.gumbel(key, logits.shape, logits.dtype)
+
+    def log_prob(self, state: IndexState, action: Array, context: Any = None) -> Array:
+        logits = self._logits(state)
+        return at_arm(logits, action) - jnp.log(once(jnp.exp(logits)).sum())
+
+    def remember(self, state: IndexState, arm: Array, reward: Array) -> Sum:
+        loss = (self._high - reward) / (self._high - self._low)
+        weighted = once(loss * jnp.exp(-self.log_prob(state, arm)))
+        return state.memory.add(jnp.where(state.is_arm(arm), weighted, 0))
+
+    def _logits(self, state: IndexState) -> Array:
+        losses, n_arms = state.memory.value, len(state.memory.value)
+        rate = self.rate
+        if rate is None:
+            rate = jnp.sqrt(jnp.log(n_arms) / n_arms / (state.t + 1.0))
+        return once(rate * (once(jax.lax.stop_gradient(losses.min())) - losses))

@@ -1,0 +1,148 @@
+"""Rules other than Thompson sampling that work from any posterior."""
+
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array
+from numpy.typing import ArrayLike
+
+from jbandit import _checks
+from jbandit._checks import NON_NEGATIVE, PROBABILITY
+from jbandit.coordinates import Fraction
+from jbandit.numerics import random
+from jbandit.numerics.float64 import full_precision
+from jbandit.numerics.lanes import at_arm, first_largest, once, pinned, repeat
+from jbandit.policies.index import BayesianPolicy, IndexState
+from jbandit.posteriors import NormalInvChi2, Posterior
+from jbandit.problem import Problem
+
+
+class BayesUCB(BayesianPolicy):
+    """The posterior quantile 1 - 1 / (t (log T)**c) at step t (Kaufmann, Cappe and Garivier, 2012).
+
+    Args:
+        prior: Any belief with an `upper_quantile`. By default the noninformative one.
+        c: 0 is the choice in practice, and needs no horizon T. No level is below the median.
+    """
+
+    prior: Posterior
+    c: Array | None
+
+    def __init__(self, prior: Posterior | None = None, c: ArrayLike = 0.0) -> None:
+        self.prior = _or_noninformative(prior)
+        power = _checks.scalar("c", c, NON_NEGATIVE)
+        self.c = power if _checks.is_traced(c) or c else None
+
+    @property
+    def needs_horizon(self) -> bool:  # type: ignore[override]
+        return self.c is not None
+
+    def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
+        odds = state.t.astype(state.rewards.mean.dtype) + 1
+        if self.c is not None:
+            odds = odds * jnp.log(state.horizon) ** self.c
+        return state.posterior.upper_quantile(1 / jnp.maximum(odds, 2))
+
+
+class InformationDirected(BayesianPolicy):
+    """Variance-based information-directed sampling, after Russo and Van Roy.
+
+    It draws from the mixture of two arms with the least ratio of squared expected regret to v, the
+    variance of the pulled arm's posterior mean given which arm is best. A step costs K**2 n_draws.
+
+    Args:
+        prior: Any belief about the arms. By default the noninformative one.
+        n_draws: The posterior draws from which regret and v are estimated at each step.
+    """
+
+    prior: Posterior
+    n_draws: int = eqx.field(static=True)
+
+    def __init__(self, prior: Posterior | None = None, n_draws: int = 256) -> None:
+        self.prior, self.n_draws = _or_noninformative(prior), _checks.whole("n_draws", n_draws, 2)
+
+    def init(self, problem: Problem) -> IndexState:
+        needed = 1024.0 * problem.n_arms * (problem.n_arms + self.n_draws)
+        _checks.require_memory(needed, "InformationDirected", "use fewer arms or draws")
+        return super().init(problem)
+
+    def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
+        draws = state.posterior._draws(random.next_key(key), self.n_draws)
+        first, second, share = best_mixture(*regret_and_information(draws))
+        arm = once(jnp.where(random.uniform(key, (), share.dtype) < share, first, second))
+        return jnp.where(jnp.isnan(share), jnp.nan, state.is_arm(arm))
+
+
+@full_precision()
+def regret_and_information(draws: Array) -> tuple[Array, Array]:
+    """Each arm's expected regret and v, from draws of the means with the shape (arms, draws)."""
+    draws = pinned(draws)
+    shortfalls = once(once(draws.max(0))[None] - draws)
+    wins = once((shortfalls == 0).astype(draws.dtype))
+    counts = wins.sum(1)
+    # Row a: how far the means move, summed over the draws in which a is best.
+    shifts = wins @ once(draws - draws.mean(1, keepdims=True)).T
+    information = (shifts**2 / jnp.maximum(counts, 1)[:, None]).sum(0) / counts.sum()
+    return once((shortfalls.mean(1), information))
+
+
+def best_mixture(regret: Array, information: Array) -> tuple[Array, Array, Array]:
+    """Two arms and the first one's share. The ratio is convex in it, with a known minimum."""
+    more_regret, more_information = (x[:, None] - x[None] for x in (regret, information))
+    stationary = regret[None] / more_regret - 2 * information[None] / more_information
+    share = once(jnp.where(jnp.isnan(stationary), 0, jnp.clip(stationary, 0, 1)))
+    learned = jnp.maximum(information[None] + share * more_information, jnp.finfo(share.dtype).tiny)
+    ratios = (regret[None] + share * more_regret) / jnp.sqrt(learned)
+    pair = first_largest(-ratios.ravel())
+    is_sound = jnp.isfinite(regret + information).all()
+    return *jnp.divmod(pair, len(regret)), jnp.where(is_sound, at_arm(share.ravel(), pair), jnp.nan)
+
+
+class TopTwoThompson(BayesianPolicy):
+    """Pulls the arm that leads a posterior draw or, with probability 1 - beta, a challenger.
+
+    It is meant for simple regret. The challenger is the first other arm to lead a further draw. As
+    that wait grows without bound, after `n_draws` it is the arm that trails the leader's posterior
+    mean by the fewest deviations, the one to which the exact rule tends.
+
+    Args:
+        prior: Any belief about the arms. By default the noninformative one.
+        beta: The probability of pulling the leader.
+        n_draws: The most further draws.
+    """
+
+    prior: Posterior
+    beta: Fraction
+    n_draws: int = eqx.field(static=True)
+
+    def __init__(
+        self, prior: Posterior | None = None, beta: ArrayLike = 0.5, n_draws: int = 2
+    ) -> None:
+        self.prior, self.beta = _or_noninformative(prior), _checks.scalar("beta", beta, PROBABILITY)
+        self.n_draws = _checks.whole("n_draws", n_draws, 0)
+
+    def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
+        posterior, keys = state.posterior, random.words(random.next_key(key))
+
+        def leader_of_draw(i: Array) -> Array:
+            key = random.nth_key(once(keys), i)
+            return random.argmax(key, posterior.sample_mean(key))
+
+        def look_again(i: Array, found: Array) -> Array:
+            return jnp.where(found == leader, leader_of_draw(i + 1), found)
+
+        leader = leader_of_draw(jnp.int32(0))
+        challenger = repeat(self.n_draws, look_again, leader)
+        widths = posterior._widths(key)
+        spread = jnp.sqrt(widths**2 + at_arm(widths, leader) ** 2) + jnp.finfo(widths.dtype).tiny
+        closeness = jnp.minimum(posterior.mean - at_arm(posterior.mean, leader), 0) / spread
+        challenges = once(random.uniform(key, (), widths.dtype) >= self.beta)
+        arm = once(jnp.where(challenges, challenger, leader))
+        nearest = jnp.where(state.is_arm(leader), -jnp.inf, jnp.maximum(closeness, -1e30))
+        scores = jnp.where(challenges & (challenger == leader), nearest, state.is_arm(arm))
+        return jnp.where(arm < 0, jnp.nan, scores)
+
+
+def _or_noninformative(prior: Posterior | None) -> Posterior:
+    return NormalInvChi2.noninformative() if prior is None else prior

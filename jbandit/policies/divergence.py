@@ -1,0 +1,79 @@
+"""Policies that weigh the evidence against an arm by a Kullback-Leibler divergence."""
+
+from typing import Any, Literal
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array
+from numpy.typing import ArrayLike
+
+from jbandit import _checks
+from jbandit.coordinates import Variance
+from jbandit.numerics import bernoulli
+from jbandit.numerics.elementary import log
+from jbandit.numerics.lanes import once
+from jbandit.policies.index import IndexPolicy, IndexState
+
+FamilyName = Literal["bernoulli", "normal"]
+
+
+class _Divergence(IndexPolicy):
+    family: FamilyName = eqx.field(static=True)
+    variance: Variance | None
+
+    def _set_family(self, family: FamilyName, variance: ArrayLike | None) -> None:
+        if family not in ("bernoulli", "normal"):
+            raise ValueError(f"family must be 'bernoulli' or 'normal', but is {family!r}")
+        if family == "bernoulli" and variance is not None:
+            raise ValueError("variance belongs to family='normal'")
+        given = _checks.scalar("variance", 1.0 if variance is None else variance, _checks.POSITIVE)
+        self.family, self.variance = family, given if family == "normal" else None
+
+    @property
+    def reward_domain(self) -> _checks.Domain | None:
+        return _checks.PROBABILITY if self.variance is None else None
+
+
+class KLUCB(_Divergence):
+    """The largest q with n KL(mean, q) <= log t + c log log t (Garivier and Cappe, 2011).
+
+    Args:
+        family: "bernoulli", for any rewards from 0 to 1, or "normal".
+        variance: Of normal rewards; by default 1.
+        c: Their theorem takes 3, and they advise 0.
+    """
+
+    c: Array
+
+    def __init__(
+        self,
+        family: FamilyName = "bernoulli",
+        variance: ArrayLike | None = None,
+        c: ArrayLike = 0.0,
+    ) -> None:
+        self._set_family(family, variance)
+        self.c = _checks.scalar("c", c, _checks.NON_NEGATIVE)
+
+    def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
+        budget = once(state.log_t + self.c * jnp.log(jnp.maximum(state.log_t, 1))) / state.rewards.n
+        if self.variance is None:
+            return bernoulli.largest_within(state.rewards.mean, budget)
+        return state.rewards.mean + jnp.sqrt(2 * self.variance * budget)
+
+
+class IMED(_Divergence):
+    """Pulls the arm with the least n KL(mean, best mean) + log n, and scores it by minus that.
+
+    Args:
+        family: "bernoulli", for any rewards from 0 to 1, or "normal".
+        variance: Of normal rewards; by default 1.
+    """
+
+    def __init__(self, family: FamilyName = "bernoulli", variance: ArrayLike | None = None) -> None:
+        self._set_family(family, variance)
+
+    def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
+        arms, best = state.rewards, once(state.rewards.mean.max())
+        if self.variance is None:
+            return -arms.n * bernoulli.divergence(arms.mean, best) - log(arms.n)
+        return -arms.n * (best - arms.mean) ** 2 / (2 * self.variance) - log(arms.n)

@@ -1,0 +1,112 @@
+"""Policies that explore in rounds, and then give arms up for good."""
+
+import math
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from numpy.typing import ArrayLike
+
+from jbandit import _checks
+from jbandit._pytree import replace
+from jbandit.numerics.lanes import once, pinned, when
+from jbandit.policies.index import IndexPolicy, IndexState
+from jbandit.posteriors import Moments
+from jbandit.problem import Problem
+
+
+class _Round(NamedTuple):
+    active: Array
+    rewards: Moments  # of this round
+    # When each arm last paid. The order is random, so it breaks ties where no key is at hand.
+    last_seen: Array
+
+
+class _InRounds(IndexPolicy):
+    """Goes round the active arms."""
+
+    def init(self, problem: Problem) -> IndexState:
+        state = super().init(problem)
+        count = state.rewards.count
+        return replace(state, memory=_Round(count == 0, state.rewards, count))
+
+    def forced(self, state: IndexState) -> bool:
+        return False
+
+    def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
+        count = state.memory.rewards.count
+        least = once(jnp.where(state.memory.active, count, _checks.MAX_COUNT).min())
+        return jnp.where(state.memory.active, least - count, -jnp.inf)
+
+    def estimate(self, state: IndexState) -> Array:
+        return jnp.where(state.memory.active, super().estimate(state), -jnp.inf)
+
+    def remember(self, state: IndexState, arm: Array, reward: Array) -> _Round:
+        (active, rewards, last_seen), pulled = state.memory, state.is_arm(arm)
+        return _Round(active, rewards.add(reward, pulled), jnp.where(pulled, state.t, last_seen))
+
+
+class ExploreThenCommit(_InRounds):
+    """Pulls every arm `pulls` times, and from then on the one of highest mean at that time.
+
+    Args:
+        pulls: By default (T / K)**(2/3), rounded up, with K arms and the horizon T.
+    """
+
+    pulls: Array | None
+
+    def __init__(self, pulls: ArrayLike | None = None) -> None:
+        self.pulls = None if pulls is None else _checks.scalar("pulls", pulls, _checks.POSITIVE)
+
+    @property
+    def needs_horizon(self) -> bool:  # type: ignore[override]
+        return self.pulls is None
+
+    def remember(self, state: IndexState, arm: Array, reward: Array) -> _Round:
+        now = super().remember(state, arm, reward)
+        pulls = self.pulls
+        if pulls is None:  # a hair less, so that a whole number is not rounded up
+            pulls = (state.horizon / len(now.active)) ** (2 / 3) * (1 - 1e-6)
+        means = pinned(jnp.where(now.active, now.rewards.mean, -jnp.inf))
+        recency = once(jnp.where(means == once(means.max()), now.last_seen, -1))
+        is_over = once(now.rewards.count.min() >= pulls)
+        return now._replace(active=jnp.where(is_over, recency == once(recency.max()), now.active))
+
+
+class SequentialHalving(_InRounds):
+    """Splits the horizon evenly among log2 K rounds, each of which drops half of the arms.
+
+    It is meant for simple regret. Only a round's own rewards decide it.
+    """
+
+    needs_horizon: ClassVar[bool] = True
+    needs_prompt_rewards: ClassVar[bool] = True
+
+    def init(self, problem: Problem) -> IndexState:
+        state, least = super().init(problem), problem.n_arms * len(_sizes(problem.n_arms))
+        if problem.horizon and problem.horizon < least:
+            raise ValueError(
+                f"SequentialHalving needs a horizon of {least} for {problem.n_arms} arms"
+            )
+        return state
+
+    def remember(self, state: IndexState, arm: Array, reward: Array) -> _Round:
+        now = super().remember(state, arm, reward)
+        sizes = jnp.array(_sizes(len(now.active)), jnp.int32)
+        ends_now = jnp.cumsum(state.horizon // (len(sizes) * sizes) * sizes) == state.t + 1
+        n_kept = jnp.where(ends_now, (sizes + 1) // 2, 0).sum()
+
+        def halved(now: _Round) -> _Round:
+            means = jnp.where(now.active, now.rewards.mean, -jnp.inf)
+            arms = lax.iota(jnp.int32, len(means))
+            order = lax.sort((-means, now.last_seen, arms), num_keys=2)[2]
+            active = lax.sort((order, arms), num_keys=1)[1] < n_kept
+            return _Round(active, jax.tree.map(jnp.zeros_like, now.rewards), now.last_seen)
+
+        return when(ends_now.any(), halved, now)
+
+
+def _sizes(n_arms: int) -> list[int]:
+    """The number of arms in each round."""
+    return [math.ceil(n_arms / 2**i) for i in range((n_arms - 1).bit_length())]

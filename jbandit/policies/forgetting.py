@@ -1,0 +1,143 @@
+"""Wrappers that make a policy forget old rewards, for arms that change."""
+
+import abc
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+from numpy.typing import ArrayLike
+
+from jbandit import _checks
+from jbandit._pytree import replace
+from jbandit.coordinates import Fraction
+from jbandit.numerics.lanes import entry, repeat, with_entry
+from jbandit.policies.base import Choice
+from jbandit.policies.index import IndexPolicy, IndexState
+from jbandit.posteriors import Conjugate, Moments
+from jbandit.problem import Problem
+
+
+class _Forgetful(IndexPolicy):
+    """Shows `policy` the rewards that are remembered, and their number in place of t."""
+
+    policy: IndexPolicy
+
+    def __check_init__(self) -> None:
+        name, inner = type(self).__name__, self.policy
+        is_plain = isinstance(inner, IndexPolicy) and not isinstance(inner, _Forgetful)
+        is_plain = (
+            is_plain
+            and not inner.needs_horizon
+            and all(
+                getattr(type(inner), x) is getattr(IndexPolicy, x)
+                for x in ("select", "update", "remember")
+            )
+        )
+        if not is_plain or not isinstance(getattr(inner, "prior", None), Conjugate | None):
+            raise ValueError(
+                f"{name} needs a policy that depends on each arm's count, mean and spread alone, "
+                f"such as UCB1, or Thompson with a conjugate prior, but has {type(inner).__name__}"
+            )
+
+    @abc.abstractmethod
+    def _remembered(self, t: Array) -> Array: ...
+
+    def _view(self, state: IndexState) -> IndexState:
+        return replace(state, t=self._remembered(state.t), memory=None)
+
+    @property
+    def reward_domain(self) -> _checks.Domain | None:
+        return self.policy.reward_domain
+
+    def forced(self, state: IndexState) -> Array | bool:
+        return self.policy.forced(self._view(state))
+
+    def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
+        return self.policy.score(key, self._view(state), context)
+
+    def estimate(self, state: IndexState) -> Array:
+        return self.policy.estimate(self._view(state))
+
+    def _choose(self, key: Array, state: IndexState, context: Any) -> tuple[Array, Choice]:
+        return self.policy._choose(key, self._view(state), context)
+
+
+class Discounted(_Forgetful):
+    """Weighs a reward by `discount` to the power of its age in steps.
+
+    Args:
+        policy: One that depends on each arm's count, mean and spread alone.
+        discount: It remembers about 1 / (1 - discount) steps.
+    """
+
+    discount: Fraction
+
+    def __init__(self, policy: IndexPolicy, discount: ArrayLike) -> None:
+        self.policy, self.discount = policy, _checks.scalar("discount", discount, _checks.OPEN_UNIT)
+
+    def init(self, problem: Problem) -> IndexState:
+        state = self.policy.init(problem)
+        return replace(state, rewards=replace(state.rewards, count=state.rewards.n))
+
+    def _remembered(self, t: Array) -> Array:
+        return -jnp.expm1(t * jnp.log(self.discount)) / (1 - self.discount)
+
+    def _learn(self, state: IndexState, arm: Array, reward: Array, context: Any) -> IndexState:
+        faded = replace(state, rewards=state.rewards.weighted(self.discount))
+        return super()._learn(faded, arm, reward, context)
+
+
+class _Window(NamedTuple):
+    """Rewards come in chunks of the window's length, and no moment is found by subtraction."""
+
+    fresh: Moments  # of this chunk
+    old: Moments  # of what is left of the last one
+    arms: Array
+    rewards: Array
+    later: Moments  # for each pull of the last chunk, of the same arm's later pulls in it
+
+
+class SlidingWindow(_Forgetful):
+    """Remembers the rewards of the last `window` steps.
+
+    Args:
+        policy: One that depends on each arm's count, mean and spread alone.
+        window: Memory grows with it, and the time of a step does not.
+    """
+
+    window: int = eqx.field(static=True)
+
+    def __init__(self, policy: IndexPolicy, window: int) -> None:
+        self.policy, self.window = policy, _checks.whole("window", window)
+
+    def init(self, problem: Problem) -> IndexState:
+        state, size = self.policy.init(problem), min(self.window, problem.horizon or self.window)
+        _checks.require_memory(28.0 * size, f"a window of {size:,}", "use a shorter one")
+        later = Moments.empty((size,))
+        memory = _Window(state.rewards, state.rewards, later.count, jnp.zeros(size), later)
+        return replace(state, memory=memory)
+
+    def _remembered(self, t: Array) -> Array:
+        return jnp.minimum(t, self.window)
+
+    def _learn(self, state: IndexState, arm: Array, reward: Array, context: Any) -> IndexState:
+        fresh, old, arms, rewards, later = state.memory
+        size, place = len(arms), state.t % len(arms)
+        expiring = state.is_arm(entry(arms, place))
+        old = jax.tree.map(lambda x, y: jnp.where(expiring, x, y), entry(later, place), old)
+        fresh = fresh.add(reward, state.is_arm(arm))
+        arms, rewards = with_entry((arms, rewards), place, (arm, reward))
+
+        def look_back(i: Array, loop: tuple[Moments, Moments]) -> tuple[Moments, Moments]:
+            (old, later), (arm, reward) = loop, entry((arms, rewards), size - 1 - i)
+            pulled = state.is_arm(arm)
+            own = jax.tree.map(lambda x: jnp.where(pulled, x, 0).sum(dtype=x.dtype), old)
+            return old.add(reward, pulled), with_entry(later, size - 1 - i, own)
+
+        is_last = place == size - 1  # then nothing is left of the old chunk, and this one is next
+        old, later = repeat(jnp.where(is_last, size, 0), look_back, (old, later))
+        fresh = jax.tree.map(lambda x: jnp.where(is_last, 0, x), fresh)
+        memory = _Window(fresh, old, arms, rewards, later)
+        return replace(state, t=state.t + 1, rewards=old.joined(fresh), memory=memory)

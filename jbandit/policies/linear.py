@@ -1,0 +1,27 @@
+"""LinUCB. Linear Thompson sampling is `Thompson(LinearModel())`."""
+
+from typing import Any
+
+from jax import Array
+from numpy.typing import ArrayLike
+
+from jbandit import _checks
+from jbandit.policies.index import BayesianPolicy, IndexState
+from jbandit.posteriors import LinearModel
+
+
+class LinUCB(BayesianPolicy):
+    """x . w + alpha sqrt(x . V^-1 x), where w is the ridge estimate and V = ridge I + sum x x^T.
+
+    Like `LinearModel`, it takes features for each arm, or one context and weights for each arm.
+    """
+
+    prior: LinearModel
+    alpha: Array
+
+    def __init__(self, alpha: ArrayLike = 1.0, ridge: ArrayLike = 1.0) -> None:
+        self.prior = LinearModel(kappa=_checks.scalar("ridge", ridge, _checks.POSITIVE))
+        self.alpha = _checks.scalar("alpha", alpha, _checks.NON_NEGATIVE)
+
+    def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
+        return state.posterior.mean + self.alpha * state.posterior.leverage**0.5

@@ -1,0 +1,198 @@
+"""Linear regression with unknown noise variance, as a belief about arms that have a context."""
+
+from typing import Any, Self
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array
+from numpy.typing import ArrayLike
+
+from jbandit import _checks
+from jbandit._checks import FINITE, POSITIVE
+from jbandit._pytree import jit, replace
+from jbandit.coordinates import Count, Signed, Variance
+from jbandit.marginals import ScaledInvChi2, StudentT
+from jbandit.numerics import random
+from jbandit.numerics.lanes import dot, once
+from jbandit.numerics.summation import Sum
+from jbandit.posteriors.base import Posterior
+from jbandit.problem import Problem
+
+
+class LinearModel(Posterior):
+    """The normal-inverse-gamma prior: reward = x . w + N(0, sigma2), with
+
+        w | sigma2 ~ N(mean, sigma2 / kappa) in each entry,  sigma2 ~ Scale-inv-chi2(nu, variance).
+
+    A context of shape (n_arms, d) gives each arm its own x, and all share w and sigma2. A context
+    of shape (d,) is the x of all arms, and each has its own w and sigma2. No intercept is added.
+
+    Args:
+        mean: One number, or one for each feature.
+        kappa: The same. It is the penalty of ridge regression.
+        nu: How many observations `variance` is worth.
+        variance: The scale of the belief about sigma2.
+    """
+
+    mean: Signed
+    kappa: Count
+    nu: Count
+    variance: Variance
+
+    def __init__(
+        self,
+        mean: ArrayLike = 0.0,
+        kappa: ArrayLike = 1.0,
+        nu: ArrayLike = 2.0,
+        variance: ArrayLike = 1.0,
+    ) -> None:
+        self.mean, self.kappa = _checks.parameters(mean=(mean, FINITE), kappa=(kappa, POSITIVE))
+        self.nu = _checks.scalar("nu", nu, POSITIVE)
+        self.variance = _checks.scalar("variance", variance, POSITIVE)
+
+    def sample_mean(self, key: Array) -> Array:
+        raise ValueError("LinearModel has no means without a context; see jb.envs.Linear")
+
+    def require_proper(self) -> None:
+        raise ValueError("LinearModel has no contexts to offer; use jb.envs.Linear")
+
+    def require_arms(self, n_arms: int) -> None:
+        """Its axis is one of features."""
+
+    def start(self, problem: Problem) -> "LinearPosterior":
+        shape = problem.context_shape
+        if not shape or shape[:-1] not in ((), (problem.n_arms,)):
+            wanted = f"(d,) or ({problem.n_arms}, d)"
+            raise ValueError(f"LinearModel needs contexts of shape {wanted}, but they have {shape}")
+        d, models = shape[-1], () if shape[:-1] else (problem.n_arms,)
+        if self.mean.shape not in ((), (d,)):
+            raise ValueError(f"prior has shape {self.mean.shape}, but there are {d} features")
+        root = jnp.diag(jnp.broadcast_to(self.kappa**-0.5, d))
+
+        def each(x: Array, *axes: int) -> Array:
+            return jnp.broadcast_to(x, (*models, *axes))
+
+        return LinearPosterior(
+            problem.n_arms,
+            _weights=Sum(each(self.mean, d), each(jnp.zeros(()), d)),
+            _root=each(root, d, d),
+            _nu=Sum(each(self.nu), each(jnp.zeros(()))),
+            _squares=Sum(each(self.nu * self.variance), each(jnp.zeros(()))),
+        )
+
+
+class LinearPosterior(Posterior):
+    """What `LinearModel` becomes for a problem. Where each arm has a model, that axis is first.
+
+    It keeps a square root of the covariance by Potter's update, which stays positive semi-definite
+    in float32. What concerns the arms' means needs `given(context)` first.
+    """
+
+    n_arms: int = eqx.field(static=True)
+    _weights: Sum
+    _root: Array  # the covariance of w is sigma2 root.T @ root
+    _nu: Sum
+    _squares: Sum  # nu variance
+    _context: Array | None = None
+
+    @property
+    def weights(self) -> Array:
+        return self._weights.value
+
+    @property
+    def covariance(self) -> Array:
+        """Of the weights, in units of sigma2."""
+        return dot(self._root[..., None], self._root[..., None, :], -3)
+
+    @property
+    def nu(self) -> Array:
+        return self._nu.value
+
+    @property
+    def variance(self) -> Array:
+        """The scale of the belief about sigma2."""
+        return self._squares.value / self.nu
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.n_arms,)
+
+    @property  # type: ignore[misc]
+    def mean(self) -> Array:  # type: ignore[override]
+        return dot(self.weights, self._features)
+
+    @property
+    def leverage(self) -> Array:
+        """The variance of each arm's mean, in units of sigma2."""
+        whitened = once(dot(self._root, self._features[..., None, :]))
+        return once(dot(whitened, whitened))
+
+    @property
+    def mean_marginal(self) -> StudentT:
+        nu = jnp.broadcast_to(self.nu, self.shape)
+        return StudentT(*once((self.mean, jnp.sqrt(self.variance * self.leverage))), nu)
+
+    def start(self, problem: Problem) -> Self:
+        self.require_arms(problem.n_arms)
+        return self
+
+    def given(self, context: Any) -> Self:
+        d = self.weights.shape[-1]
+        shape = (self.n_arms, d) if self._is_shared else (d,)
+        if context is None or jnp.shape(context := _checks.floats("context", context)) != shape:
+            found = None if context is None else context.shape
+            raise ValueError(f"context must have shape {shape}, but has {found}")
+        return replace(self, _context=jnp.asarray(context, self._root.dtype))
+
+    def sample_mean(self, key: Array) -> Array:
+        if not self._is_shared:
+            return self.mean_marginal.sample(key)
+        z = once(random.normal(key, self.weights.shape, self._root.dtype))
+        sigma = ScaledInvChi2(self.nu, self.variance).sample_root(random.next_key(key), ())
+        spread = once(dot(z[:, None], self._root, -2))
+        return dot(once(self.weights + once(sigma) * spread), self._features)
+
+    def mean_log_prob(self, means: Array) -> Array:
+        if self._is_shared:
+            raise _checks.no_gradient("arms that share their weights have no joint density")
+        return self.mean_marginal.log_prob(means)
+
+    def upper_quantile(self, tail: Array) -> Array:
+        return self.mean_marginal.upper_quantile(tail)
+
+    def observe(self, arm: ArrayLike, reward: ArrayLike, context: Any = None) -> Self:
+        arm, reward = _checks.pull(arm, reward, self.n_arms, self._root.dtype)
+        return replace(self.given(context)._absorb(arm, reward), _context=None)
+
+    @jit
+    def _absorb(self, arm: Array, reward: Array) -> Self:
+        pulled = jnp.arange(self.n_arms, dtype=jnp.int32) == arm
+        if self._is_shared:
+            x, counted = dot(pulled[:, None], self._features, -2), jnp.array(True)
+        else:  # the other arms see x = 0, which teaches them nothing
+            x, counted = jnp.where(pulled[:, None], self._features[None], 0), pulled
+        x = once(x)
+        u = once(dot(self._root, x[..., None, :]))
+        deviation = once(jnp.sqrt(1 + dot(u, u)[..., None]))
+        gain = once(dot(u[..., None], self._root, -2) / deviation)
+        surprise = once(jnp.where(counted, reward - dot(self.weights, x), 0) / deviation[..., 0])
+        return replace(
+            self,
+            _weights=self._weights.add(gain * surprise[..., None]),
+            _root=self._root - once(u / (deviation + 1))[..., None] * gain[..., None, :],
+            _nu=self._nu.add(counted.astype(self.nu.dtype)),
+            _squares=self._squares.add(surprise**2),
+        )
+
+    def _widths(self, key: Array) -> Array:
+        return self.mean_marginal.scale
+
+    @property
+    def _is_shared(self) -> bool:
+        return self._root.ndim == 2
+
+    @property
+    def _features(self) -> Array:
+        if self._context is None:
+            raise ValueError("the arms' means depend on a context; call given(context) first")
+        return self._context

@@ -1,0 +1,139 @@
+"""Every built-in through `jb.testing`, and each kind of fault that it reports."""
+
+import inspect
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jbandit as jb
+from jbandit import envs, gp, policies
+from jbandit.cli.compare import POLICIES
+from jbandit.testing import check_environment, check_kernel, check_policy, check_posterior
+
+GP = gp.FiniteGP(gp.Matern(2.5, 0.5), [0.0, 0.4, 1.0], 0.3)
+ARMS, LINEAR = envs.Gaussian([0.0, 0.5, 1.0]), envs.Linear(3, 2)
+ON_A_GP = "GPUCB IRGPUCB PIMS ExpectedImprovement ProbabilityOfImprovement MaxVariance".split()  # noqa: SIM905
+BUILT_INS = [
+    *((check_policy, getattr(policies, name)()) for name in POLICIES.values()),
+    *((check_policy, getattr(policies, name)(GP)) for name in ON_A_GP),
+    (check_policy, policies.IGPUCB(GP, 1.0)),
+    (check_policy, policies.LinUCB(), LINEAR),
+    (check_policy, policies.Discounted(policies.UCB1(), 0.9)),
+    (check_policy, policies.SlidingWindow(policies.UCB1(), 5)),
+    *(
+        (check_posterior, x)
+        for x in (jb.NormalInvChi2(0, 1, 2, 1), jb.Normal(0, 1, 1), jb.Beta(), GP)
+    ),
+    (check_posterior, jb.LinearModel(), LINEAR),
+    (check_environment, ARMS),
+    (check_environment, envs.Bernoulli([0.1, 0.9])),
+    (check_environment, envs.Empirical([[1.0, 2.0], [0.0]])),
+    (check_environment, envs.FromPrior(jb.Normal(0, 1, 1), 3)),
+    (check_environment, envs.RKHS(GP)),
+    (check_environment, envs.StudentT([0.0, 1.0])),
+    (check_environment, envs.LogNormal([2.0, 1.0])),
+    (check_environment, envs.ZeroInflated(ARMS, 0.5)),
+    (check_environment, envs.Switching([ARMS, envs.Gaussian([1.0, 0.0, 0.0])], [9])),
+    (check_environment, envs.Drifting([0.0, 1.0], 0.1)),
+    (check_environment, envs.Delayed(ARMS, 2, batch=3)),
+    (check_environment, LINEAR),
+    (check_environment, envs.Classification([[0.0], [1.0], [3.0]], ["a", "b", "a"])),
+    *(
+        (check_kernel, x())
+        for x in (gp.SquaredExponential, gp.Matern, gp.RationalQuadratic, gp.Periodic, gp.Linear)
+    ),
+]
+
+
+@pytest.mark.parametrize("case", BUILT_INS, ids=lambda case: type(case[1]).__name__)
+def test_a_built_in_conforms(case):
+    assert case[0](*case[1:]) is None
+
+
+def test_the_table_has_every_built_in():
+    offered = [
+        getattr(module, name) for module in (jb, envs, gp, policies) for name in module.__all__
+    ]
+    kinds = (jb.Policy, jb.Posterior, jb.Environment, gp.Kernel)
+    concrete = {
+        x
+        for x in offered
+        if inspect.isclass(x) and issubclass(x, kinds) and not inspect.isabstract(x)
+    }
+    assert concrete == {type(case[1]) for case in BUILT_INS}
+
+
+def scoring(function, **fields):
+    namespace = {
+        "score": lambda self, key, state, context=None: function(self, state.rewards),
+        **fields,
+    }
+    return type(
+        "Mine",
+        (policies.IndexPolicy,),
+        namespace | {"__annotations__": dict.fromkeys(fields, float)},
+    )()
+
+
+class OffByOne(policies.Greedy):
+    def select(self, key, state, context=None):
+        return super().select(key, state) + 1
+
+
+class Deaf(jb.Posterior):
+    mean: float = 0.0
+
+    def update(self, reward):
+        return self
+
+    def sample_mean(self, key):
+        return jax.random.normal(key, self.shape)
+
+
+class Generous(envs.Gaussian):
+    def regret(self, instance, action, context=None):
+        return 0.5 - self.means[action]
+
+
+class Distance(gp.Kernel):
+    def evaluate(self, x, y):
+        return ((x - y) ** 2).sum()
+
+
+class Rooted(gp.Kernel):
+    lengthscale: float = 1.0
+
+    def evaluate(self, x, y):
+        return jnp.exp(-jnp.sqrt((((x - y) / self.lengthscale) ** 2).sum()))
+
+
+@pytest.mark.parametrize(
+    ("check", "faulty", "message"),
+    [
+        (check_policy, scoring(lambda _, arms: arms.mean + np.random.rand(3)), "not pure"),
+        (
+            check_policy,
+            scoring(lambda _, arms: arms.mean if arms.n[0] > 1 else arms.n),
+            "Python if",
+        ),
+        (check_policy, scoring(lambda _, arms: jnp.log(arms.mean - 2)), "step 4: a score was NaN"),
+        (check_policy, scoring(lambda _, arms: arms.mean.sum()), r"score must have shape \(3,\)"),
+        (
+            check_policy,
+            scoring(lambda x, arms: x.c * arms.n, c=eqx.field(static=True, default=1.0)),
+            "compiles again",
+        ),
+        (check_policy, OffByOne(), "action was not an arm"),
+        (check_policy, policies.UCB1, "not an instance of a Policy"),
+        (check_posterior, Deaf(), "ignores the rewards"),
+        (check_environment, Generous([0.0, 1.0]), "regret of -0.5"),
+        (check_kernel, Distance(), "not positive semi-definite"),
+        (check_kernel, Rooted(), "NaN gradient"),
+    ],
+)
+def test_a_fault_is_told_in_plain_words(check, faulty, message):
+    with pytest.raises(AssertionError, match=message):
+        check(faulty)
