@@ -119,7 +119,7 @@ class Rooted(gp.Kernel):
             scoring(lambda _, arms: arms.mean if arms.n[0] > 1 else arms.n),
             "Python if",
         ),
-        (check_policy, scoring(lambda _, arms: jnp.log(arms.mean - 2)), "step 4: a score was NaN"),
+        (check_policy, scoring(lambda _, arms: jnp.log(arms.mean - 2)), "step 2: a score was NaN"),
         (check_policy, scoring(lambda _, arms: arms.mean.sum()), r"score must have shape \(3,\)"),
         (
             check_policy,

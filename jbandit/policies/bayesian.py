@@ -71,7 +71,7 @@ class InformationDirected(BayesianPolicy):
         draws = state.posterior._draws(random.next_key(key), self.n_draws)
         first, second, share = best_mixture(*regret_and_information(draws))
         arm = once(jnp.where(random.uniform(key, (), share.dtype) < share, first, second))
-        return jnp.where(jnp.isnan(share), jnp.nan, state.is_arm(arm))
+        return _unless_forced(self, state, jnp.where(jnp.isnan(share), jnp.nan, state.is_arm(arm)))
 
 
 @full_precision()
@@ -141,7 +141,12 @@ class TopTwoThompson(BayesianPolicy):
         arm = once(jnp.where(challenges, challenger, leader))
         nearest = jnp.where(state.is_arm(leader), -jnp.inf, jnp.maximum(closeness, -1e30))
         scores = jnp.where(challenges & (challenger == leader), nearest, state.is_arm(arm))
-        return jnp.where(arm < 0, jnp.nan, scores)
+        return _unless_forced(self, state, jnp.where(arm < 0, jnp.nan, scores))
+
+
+def _unless_forced(policy: BayesianPolicy, state: IndexState, scores: Array) -> Array:
+    """An arm that still lacks data has no draws, which makes the scores of all arms NaN."""
+    return jnp.where(jnp.any(policy.forced(state)), 0, scores)
 
 
 def _or_noninformative(prior: Posterior | None) -> Posterior:

@@ -142,6 +142,11 @@ def test_a_sure_leader_is_challenged_by_the_arm_fewest_deviations_behind():
     np.testing.assert_allclose(shares(policy, after(policy, [], [], [])), [0.5, 0, 0.5], atol=0.012)
 
 
+@pytest.mark.parametrize("policy", [policies.InformationDirected(), policies.TopTwoThompson()])
+def test_an_arm_without_data_goes_first_however_much_another_has(key, policy):
+    assert policy.select(key, after(policy, [1, 2, 4, 7, 9], [])) == 1
+
+
 def test_the_information_ratio_is_minimised_as_brute_force_does():
     draws = np.random.default_rng(0).normal([[1.0], [0.8], [0.0]], [[0.1], [0.2], [1.5]], (3, 500))
     best = draws.argmax(0)
