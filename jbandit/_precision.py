@@ -66,6 +66,14 @@ def require_noise_resolved(
     )
 
 
+def require_box_resolved(bounds: np.ndarray, dtype: Any) -> None:
+    """Refuse a box with fewer than a thousand representable numbers along a side."""
+    sizes, magnitudes, limits = bounds[:, 1] - bounds[:, 0], np.abs(bounds).max(1), np.finfo(dtype)
+    finest = np.maximum(limits.eps * magnitudes, limits.tiny)
+    for lower, upper in bounds[(sizes < 1000 * finest) | (magnitudes > limits.max / 4)]:
+        _refuse(f"the points between {lower:.10g} and {upper:.10g}", dtype, "shift or rescale them")
+
+
 def require_live_reward(reward: np.ndarray, seen: Any) -> None:
     """Refuse a reward that rounding changes, once the earlier ones all crowd around it."""
     rounded = reward.astype(seen.mean.dtype)

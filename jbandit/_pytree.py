@@ -17,6 +17,12 @@ class Module(eqx.Module):
 
     __getattribute__ = object.__getattribute__
 
+    def __check_init__(self) -> None:
+        """A 1 in a float field is a 1.0, and not a constant to compile in."""
+        for name, field in self.__dataclass_fields__.items():
+            if field.type in (float, "float") and type(vars(self).get(name)) is int:
+                vars(self)[name] = float(vars(self)[name])
+
 
 class Skeleton(NamedTuple):
     """The hashable part of a pytree: everything but its arrays and Python floats."""

@@ -47,7 +47,7 @@ Noise = Annotated[Array, Kind(jnp.exp, jnp.log, lambda units: units.spread**2 / 
 Length = Annotated[Array, Kind(jnp.exp, jnp.log, lambda units: units.length / 3)]
 Fixed = Annotated[Array, None]  # never fitted
 
-_REACH = 20.0  # how far a coordinate may go beyond 0 and its start, so that values stay finite
+_REACH = 30.0  # how far a coordinate may go beyond 0 and its start, so that values stay finite
 
 
 class Chart(Module):

@@ -24,7 +24,7 @@ def fit_prior(prior: Prior, rewards: Any, *, frozen: Iterable[str] = ()) -> Prio
 
     Args:
         prior: Gives the family, the first guess and the values of frozen parameters. One with a
-            parameter for each arm is fitted arm by arm, over tasks.
+            parameter for each arm is fitted over tasks, with the arms in the first task's order.
         rewards: The observations of each past arm, in any numbers: a list of arrays, a dict of
             them, or an `envs.Empirical`. Or a list of tasks, each of which is one of those.
         frozen: The names of parameters to leave alone, such as "noise_variance".
@@ -33,10 +33,19 @@ def fit_prior(prior: Prior, rewards: Any, *, frozen: Iterable[str] = ()) -> Prio
         raise ValueError(f"prior must be a NormalInvChi2, Normal or Beta, but is {prior!r}")
     prior.require_proper()
     tasks = _tasks(rewards, prior.reward_domain or _checks.FINITE)
-    sizes = {len(task) for task in tasks}
-    if prior.shape and {(size,) for size in sizes} != {prior.shape}:
-        raise ValueError(f"prior has shape {prior.shape}, but the tasks have {sorted(sizes)} arms")
-    arms: list[np.ndarray] = [arm for task in tasks for arm in task]
+    if prior.shape:
+        for i, task in enumerate(tasks):
+            if (len(task),) != prior.shape:
+                raise ValueError(
+                    f"prior has shape {prior.shape}, but task {i} has {len(task)} arms"
+                )
+            if task.keys() != tasks[0].keys():
+                raise ValueError(
+                    f"task {i} has the arms {list(task)}, but task 0 has {list(tasks[0])}"
+                )
+    arms: list[np.ndarray] = [
+        task[arm] for task in tasks for arm in (tasks[0] if prior.shape else task)
+    ]
     values = np.concatenate([np.empty(0), *arms])
     if not values.size:
         raise ValueError("rewards holds no observations")
@@ -49,17 +58,38 @@ def fit_prior(prior: Prior, rewards: Any, *, frozen: Iterable[str] = ()) -> Prio
         chart = Chart(in_precision(prior, np.float64), Units(values.mean(), values.std()), frozen)
         fitted = minimise(Objective(_surprise, chart, seen))
         fields = {x.name: np.asarray(getattr(fitted, x.name)) for x in dataclasses.fields(fitted)}
+    _require_spread(
+        fields.get("noise_variance", fields.get("variance")),
+        arms,
+        "variance" in " ".join(chart.names),
+    )
     return type(prior)(**fields)
+
+
+def _require_spread(variance: Any, arms: list[np.ndarray], is_free: bool) -> None:
+    """Equal rewards have unbounded evidence, toward which a fit lets the variance collapse."""
+    spreads = np.array([arm.var() * (np.ptp(arm) > 0) for arm in arms if len(arm) > 1])
+    if variance is not None and is_free and not spreads.all():
+        least = np.min(spreads, initial=np.inf, where=spreads > 0)
+        if np.min(variance) < 1e-3 * least:
+            raise ValueError(
+                f"the fit diverges to a variance of 0, as {(spreads == 0).sum()} arms have rewards "
+                "that are all equal; leave those out, or freeze the variance and nu"
+            )
 
 
 def _surprise(prior: Any, seen: Moments) -> Array:
     return -prior._log_evidence(seen).mean()
 
 
-def _tasks(rewards: Any, domain: _checks.Domain) -> list[list[np.ndarray]]:
-    def arms(name: str, task: Any) -> list[np.ndarray]:
+def _tasks(rewards: Any, domain: _checks.Domain) -> list[dict[Any, np.ndarray]]:
+    def arms(name: str, task: Any) -> dict[Any, np.ndarray]:
         given = task.observations() if isinstance(task, Empirical) else task
-        return [values for _, values in observations_by_arm(name, given, domain)]
+        found = observations_by_arm(name, given, domain)
+        # A pandas Series may repeat a label.
+        return (
+            dict(found) if len(dict(found)) == len(found) else dict(enumerate(x for _, x in found))
+        )
 
     def is_task(entry: Any) -> bool:
         if isinstance(entry, Empirical | Mapping):

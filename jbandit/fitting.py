@@ -1,18 +1,19 @@
-"""The one routine that fits parameters: to regret, to a prior's evidence, or to a kernel's."""
+"""Minimising with optax: regret step by step, and a deterministic loss until it converges."""
 
-import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax import Array
+from jax import Array, lax
+from jax.flatten_util import ravel_pytree
 
 from jbandit._pytree import Module, jit
 from jbandit.coordinates import Chart
 
+T = TypeVar("T")
 Position = list[Array]
 
 _QUASI_NEWTON = optax.lbfgs()
@@ -26,7 +27,7 @@ class Objective(Module):
     chart: Chart
     data: Any
 
-    def __call__(self, position: Position) -> Array:
+    def at(self, position: Position) -> Array:
         return self.loss(self.chart.model_at(position), self.data)
 
 
@@ -40,45 +41,68 @@ def descend(
     position: Position,
     optimizer: optax.GradientTransformation,
     steps: int,
-    *,
-    is_noisy: bool,
 ) -> Iterator[Iterate]:
-    """Yield the start and the position after each step, with the loss there.
-
-    A noisy loss is another function at each step, and is left to compile its own work.
-    """
+    """Yield the start and the position after each step, for a loss that changes with the step."""
     if not isinstance(optimizer, optax.GradientTransformation):
         raise ValueError(f"optimizer must be one such as optax.adam(0.1), but is {optimizer!r}")
     state = _first_state(optimizer, position)
     for step in range(steps + 1):
         objective = objective_at(step)
-        known = None if is_noisy or not step else optax.tree.get(state, "grad")
-        if known is None:
-            value, gradient = (_slope if is_noisy else _compiled_slope)(objective, position)
-        else:  # the line search has been there
-            value, gradient = optax.tree.get(state, "value"), known
+        value, gradient = jax.value_and_grad(objective.at)(position)
         yield Iterate(position, float(value))
         if step < steps:
-            position, state = _improve(optimizer, objective, position, state, value, gradient)
-            if is_noisy and any(np.isnan(x).any() for x in position):
+            position, state = _compiled_step(optimizer, objective, position, state, value, gradient)
+            if any(np.isnan(x).any() for x in position):
                 raise ValueError(
                     f"the optimizer diverged at step {step + 1}; give it smaller steps"
                 )
 
 
+def converge(loss: Callable[[T], Array], start: T, steps: int, tolerance: float) -> tuple[T, Array]:
+    """Step by L-BFGS until the loss falls by less than `tolerance`. It can be compiled.
+
+    Returns the best position and its loss, which is infinite if the first was not finite.
+    """
+
+    flat_start, rebuild = ravel_pytree(start)  # one vector makes a far smaller program
+    flat_loss = jax.jit(lambda x: loss(rebuild(x)))
+
+    def improve(loop: tuple[Any, ...]) -> tuple[Any, ...]:
+        position, state, value, gradient, _, step = loop
+        moved, state = _step(_QUASI_NEWTON, flat_loss, position, state, value, gradient)
+        lower, gradient = (optax.tree.get(state, name) for name in ("value", "grad"))
+        position = jnp.where(lower < value, moved, position)
+        return (
+            position,
+            state,
+            jnp.fmin(lower, value),
+            gradient,
+            value - lower > tolerance,
+            step + 1,
+        )
+
+    value, gradient = jax.value_and_grad(flat_loss)(flat_start)
+    first = (
+        flat_start,
+        _first_state(_QUASI_NEWTON, flat_start),
+        value,
+        gradient,
+        jnp.isfinite(value),
+        0,
+    )
+    position, _, value, *_ = lax.while_loop(
+        lambda loop: loop[4] & (loop[5] < steps), improve, first
+    )
+    return rebuild(position), jnp.where(jnp.isfinite(value), value, jnp.inf)
+
+
 def minimise(objective: Objective) -> Any:
-    """The model of least loss that L-BFGS finds, from the start and from a neutral one."""
-    found = []
-    for share in (0.0, 1.0):
-        start, last = objective.chart.toward_neutral(share), math.inf
-        for here in descend(lambda _: objective, start, _QUASI_NEWTON, _MOST_STEPS, is_noisy=False):
-            if not here.value < last - _TOLERANCE:
-                break
-            found.append(here)
-            last = here.value
-    if not found:
+    """The model of least loss, from the start and from a neutral one."""
+    found = [_converged(objective, objective.chart.toward_neutral(share)) for share in (0.0, 1.0)]
+    position, value = min(found, key=lambda x: float(x[1]))
+    if value == np.inf:
         raise ValueError("the fit cannot start, as the evidence is not finite at the given values")
-    return objective.chart.model_at(min(found, key=lambda x: x.value).position)
+    return objective.chart.model_at(position)
 
 
 def in_precision(model: Any, dtype: Any) -> Any:
@@ -89,11 +113,9 @@ def in_precision(model: Any, dtype: Any) -> Any:
     return jax.tree.map(cast, model)
 
 
-def _slope(objective: Objective, position: Position) -> tuple[Array, Position]:
-    return jax.value_and_grad(lambda x: objective(x))(position)
-
-
-_compiled_slope = jit(_slope)
+@jit
+def _converged(objective: Objective, start: Position) -> tuple[Position, Array]:
+    return converge(objective.at, start, _MOST_STEPS, _TOLERANCE)
 
 
 @jit
@@ -101,16 +123,15 @@ def _first_state(optimizer: Any, position: Position) -> Any:
     return jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), optimizer.init(position))
 
 
-@jit
-def _improve(
-    optimizer: Any,
-    objective: Objective,
-    position: Position,
-    state: Any,
-    value: Array,
-    gradient: Position,
-) -> tuple[Position, Any]:
+def _step(
+    optimizer: Any, loss: Callable[[T], Array], position: T, state: Any, value: Array, gradient: T
+) -> tuple[T, Any]:
     updates, state = optax.with_extra_args_support(optimizer).update(
-        gradient, state, position, value=value, grad=gradient, value_fn=lambda x: objective(x)
+        gradient, state, position, value=value, grad=gradient, value_fn=loss
     )
     return optax.apply_updates(position, updates), state
+
+
+@jit
+def _compiled_step(optimizer: Any, objective: Objective, *progress: Any) -> tuple[Position, Any]:
+    return _step(optimizer, objective.at, *progress)

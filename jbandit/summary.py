@@ -52,7 +52,8 @@ def summarize(
     columns = {"mean": runs.mean(1), "se": standard_error(runs)}
     for p in _checks.exact("quantiles", quantiles, _checks.PROBABILITY).ravel():
         columns[f"q{100 * p:g}"] = np.quantile(runs, p, axis=1)
-    columns["wrong_arm"] = _settled_wrongly(with_policy_axis(ds)).mean("run").to_numpy()
+    if "pulls" in ds:
+        columns["wrong_arm"] = _settled_wrongly(with_policy_axis(ds)).mean("run").to_numpy()
     columns.update(difference=difference, low=difference - margin, high=difference + margin)
     return pd.DataFrame(columns, pd.Index(names, name="policy"))
 
@@ -83,16 +84,17 @@ def regret_exponent(
 
 def with_policy_axis(ds: xr.Dataset) -> xr.Dataset:
     """`ds`, with the axis back that `ds.sel(policy=name)` takes away."""
-    if not isinstance(ds, xr.Dataset) or "pulls" not in ds or "run" not in ds.dims:
+    if not isinstance(ds, xr.Dataset) or "cumulative_regret" not in ds or "run" not in ds.dims:
         raise ValueError("ds must be a Dataset from jb.run, with its axis of runs")
     if "policy" in ds.dims:
         return ds
-    return ds.drop_vars("gaps").expand_dims("policy").assign(gaps=ds.gaps.drop_vars("policy"))
+    shared = {"gaps": ds.gaps.drop_vars("policy")} if "gaps" in ds else {}
+    return ds.drop_vars(shared).expand_dims("policy").assign(shared)
 
 
 def grid_axes(ds: xr.Dataset) -> list[Any]:
     """Those that a sweep added."""
-    return [name for name in ds.pulls.dims if name not in ("policy", "run", "arm")]
+    return [name for name in ds.cumulative_regret.dims if name not in ("policy", "run", "t")]
 
 
 def one_cell(ds: xr.Dataset) -> xr.Dataset:

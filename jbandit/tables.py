@@ -188,6 +188,40 @@ def rewards_by_arm(
     return {label: values[~np.isnan(values)] for label, values in found.items()}
 
 
+def measurements(
+    table: Table, target: Hashable, inputs: Sequence[Hashable] | None, skip_empty: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The inputs, with one row a measurement, and the targets."""
+    choose, targets = (
+        "choose the columns with inputs=[...] (--inputs)",
+        table.column("target", target),
+    )
+    names = [inputs] if isinstance(inputs, str) else inputs
+    if names is None:
+        names = [name for name in table.frame.columns if name != targets.name]
+        if any(name == "" or str(name).startswith("Unnamed: ") for name in names):
+            raise ValueError(f"a column has no name; {choose}, or, {_SKIP_TITLE}")
+    columns = [table.column("inputs", name) for name in names]
+    if not columns or targets.name in [column.name for column in columns]:
+        raise ValueError(f"inputs must name one or more columns other than {targets.name!r}")
+    y = table.numbers(targets)
+    _require_no_total(table, y)
+    values = np.column_stack([*(table.numbers(column, f"; {choose}") for column in columns), y])
+    holes = np.isnan(values)
+    for column, empty in zip([*columns, targets], holes.T, strict=True):
+        _require_filled(column, empty & ~holes.all(1), skip_empty)
+    values = values[~holes.any(1)]
+    for column, numbers in zip(columns, values.T, strict=False):
+        if (
+            inputs is None
+            and len(columns) > 1
+            and len(numbers) > 9
+            and (np.diff(numbers) == 1).all()
+        ):
+            raise ValueError(f"column {column.name!r} only counts the rows; {choose}")
+    return values[:, :-1], values[:, -1]
+
+
 def _from_rows(
     table: Table, arm: Hashable, reward: Hashable, skip_empty: bool
 ) -> dict[Any, np.ndarray]:

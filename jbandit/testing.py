@@ -18,7 +18,7 @@ from jbandit.engine import loop
 from jbandit.engine.digest import digest
 from jbandit.envs import Bernoulli, Environment
 from jbandit.gp import Kernel
-from jbandit.policies import IndexPolicy, Policy, Thompson, Uniform
+from jbandit.policies import IndexPolicy, Policy, RandomSearch, Thompson, Uniform
 from jbandit.posteriors import Posterior
 
 __all__ = ["check_environment", "check_kernel", "check_policy", "check_posterior"]
@@ -58,12 +58,14 @@ def check_environment(env: Environment, horizon: int = 32) -> None:
     """Check an environment in the same ways, and that the least regret of its arms is 0."""
     _require_kind(env, Environment)
     name, problem = type(env).__name__, env.problem(horizon)
-    last = _check_runs(Uniform(), env, horizon, name)[1]
+    last = _check_runs(Uniform() if problem.n_arms else RandomSearch(), env, horizon, name)[1]
     context = loop.last_context(env, last, jnp.int32(horizon))
     if problem.context_shape is not None or isinstance(context, Array):
         shape = getattr(context, "shape", None)
         fault = f"gives contexts of shape {shape}, but its problem says {problem.context_shape}"
         _require(shape == problem.context_shape, name, fault)
+    if not problem.n_arms:
+        return
     arms = jnp.arange(problem.n_arms, dtype=jnp.int32)
     regrets = np.asarray(jax.vmap(lambda arm: env.regret(last.instance, arm, context))(arms))
     fault = f"gives its best arm a regret of {regrets.min():g}, where it must be 0"
@@ -115,7 +117,7 @@ def _check_runs(policy: Policy, env: Environment, horizon: int, name: str) -> tu
         last, made = jax.lax.scan(lambda run, t: loop.step(policy, env, run, t), first, steps)
         best = policy._recommend_at(last.state, loop.last_context(env, last, steps[-1] + 1))
         new_nan = loop.has_new_nan(last.state, loop.nan_flags(first.state))
-        return first, last, made, loop.as_arm(last, best, "recommend")[1], new_nan
+        return first, last, made, loop.as_action(last, best, "recommend")[1], new_nan
 
     def one_step() -> Any:
         run = loop.begin(keys[0], policy, env, problem)
@@ -140,6 +142,11 @@ def _check_runs(policy: Policy, env: Environment, horizon: int, name: str) -> tu
             _require(
                 False, name, f"fails at step {step + 1}: {loop.cause(made.fault[step], policy)}"
             )
+        _require(
+            np.min(made.regret) >= -1e-5 * np.max(made.regret),
+            name,
+            f"has a regret of {np.min(made.regret):g}",
+        )
         _require(not has_new_nan, name, "lets a NaN into its state")
         _require(recommends_an_arm, name, "recommends something that is not an arm")
     # Rounding may send one run down another path.

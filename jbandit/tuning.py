@@ -106,14 +106,14 @@ def tune(
 
     shares = (0.0, 0.25, 0.5, 0.75, 1.0) if optimizer is None else (0.0,)
     starts = [chart.toward_neutral(share) for share in shares]
-    regrets = [float(objective_at(steps + 1)(start)) for start in starts]
+    regrets = [float(objective_at(steps + 1).at(start)) for start in starts]
     start, reference = starts[np.argmin(regrets)], min(regrets) or 1.0
     relative = functools.partial(objective_at, reference=reference)
     optimizer = _default_optimizer(steps) if optimizer is None else optimizer
 
     rows = []
     with progress_bar(steps + 1, " steps", progress) as bar:
-        for here in descend(relative, start, optimizer, steps, is_noisy=True):
+        for here in descend(relative, start, optimizer, steps):
             rows.append({"regret": here.value * reference, **_named(chart, here.position)})
             bar.set_postfix(regret=rows[-1]["regret"], refresh=False)
             bar.update()

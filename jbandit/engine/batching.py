@@ -76,6 +76,7 @@ class Survey(NamedTuple):
     batching: Batching
     one: Any  # the shapes of what a run carries
     multiplies_matrices: bool
+    factors_matrices: bool
     run_bytes: int  # of what a run carries or, if that is more, of the largest array in its step
     busy_bytes: int  # the same, without the buffers of which a step touches one row
     programs: tuple[Any, ...]  # the start and the step, as traced
@@ -105,4 +106,12 @@ def survey(
 
     sizes = n_bytes_without(set()), n_bytes_without(buffers)
     multiplies = runs_last.multiplies_matrices(stepping.jaxpr)
-    return Survey(batching, one, multiplies, sizes[0], sizes[1], (starting, stepping))
+    return Survey(
+        batching,
+        one,
+        multiplies,
+        runs_last.uses(stepping.jaxpr, "cholesky"),
+        sizes[0],
+        sizes[1],
+        (starting, stepping),
+    )

@@ -138,7 +138,7 @@ class Job:
         block = self._start((self._arrays, np.uint32(seed)), rows)
 
         def by_run(array: np.ndarray) -> np.ndarray:
-            return array.reshape(-1, *array.shape[2:])[:n_runs]
+            return array.reshape(lanes.size, *array.shape[2:])[:n_runs]
 
         capacity, t = self._program.capacity, 0
         while t < stops[-1]:
@@ -191,7 +191,7 @@ def _survey(rules: Rules, types: Any, problem: Problem, _: Machine) -> tuple[Sur
 @functools.lru_cache(maxsize=128)
 def _compiled(program: Program, types: Any, problem: Problem, machine: Machine) -> tuple[Any, Any]:
     """Only `start` depends on the horizon. JAX's own cache spares `advance` a second compiling."""
-    start, advance = _jitted(machine, tiny=program.batching.width * problem.n_arms <= 3)
+    start, advance = _jitted(machine, tiny=0 < program.batching.width * problem.n_arms <= 3)
     number, stops = np.uint32(0), np.zeros(program.capacity + 1, np.int32)
     lanes = (len(machine.devices), program.batching.width)
     rows = jax.tree.map(

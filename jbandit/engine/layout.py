@@ -12,6 +12,7 @@ _LANES = 8  # float32 numbers in a SIMD register
 _CPU_WIDTH_SCALE = 2000 if COMPILES_WHOLE_LOOPS else 5000  # fitted on 2 to 1,000 arms
 _CACHE_BYTES = 2**19  # the second level, of one core
 _ACCELERATOR_WIDTH = 2**18  # from here a step's memory traffic outweighs its kernel launches
+_FITTING_WIDTH = 256
 _ACCELERATOR_SHARE = 1 / 32  # of its memory for one block's state, of which there are a few copies
 
 
@@ -24,8 +25,10 @@ def lay_out(survey: Survey, runs: int, horizon: int, machine: Machine, least: in
     busy_bytes = run_bytes if survey.multiplies_matrices else survey.busy_bytes
     balanced = _CPU_WIDTH_SCALE / busy_bytes**0.5
     if not machine.is_cpu:
-        best = min(_ACCELERATOR_WIDTH, _room(machine) / run_bytes, enough)
-    elif run_bytes > _CACHE_BYTES:
+        # The work of a fit hides in its loops, and is far larger than its state.
+        widest = _FITTING_WIDTH if survey.factors_matrices else _ACCELERATOR_WIDTH
+        best = min(widest, _room(machine) / run_bytes, enough)
+    elif run_bytes > _CACHE_BYTES or survey.factors_matrices:  # LAPACK takes one at a time
         best = 1
     elif survey.multiplies_matrices:
         # A product's rounding depends on its shape, which must then not depend on the runs.

@@ -26,11 +26,11 @@ class Fault:
 
 
 _CAUSES: dict[Any, str] = {
-    Fault.ACTION: "a score was NaN, or the action was not an arm",
+    Fault.ACTION: "a score was NaN, or the action was not an arm or a point of the box",
     Fault.REWARD: "the environment gave a NaN or infinite reward or regret "
-    "(a prior with a tiny nu can draw one that overflows)",
+    "(a prior with a tiny nu can draw one that overflows, and a function may beat its optimum)",
     Fault.STATE: "a NaN appeared in the policy's state",
-    Fault.RECOMMENDATION: "the recommendation was not an arm",
+    Fault.RECOMMENDATION: "the recommendation was not an arm or a point of the box",
 }
 
 
@@ -56,7 +56,7 @@ class Run(Module):
     instance: Any
     state: Any
     inbox: Inbox | None
-    n_arms: int = eqx.field(static=True)
+    actions: Problem = eqx.field(static=True)  # without the horizon, so that a step needs none
 
 
 class Turn(NamedTuple):
@@ -98,10 +98,12 @@ def keys_of(key: Array) -> tuple[Array, Streams]:
 def begin(key: Array, policy: Policy, env: Environment, problem: Problem) -> Run:
     instance_key, streams = keys_of(key)
     instance, state = jax.tree.map(strongly_typed, (env.draw(instance_key), policy.init(problem)))
+    actions = replace(problem, horizon=None)
     if problem.is_prompt:
-        return Run(streams, instance, state, None, problem.n_arms)
-    blank = (jnp.int32(0), jnp.zeros(()), jax.eval_shape(env.context, instance_key, instance))
-    return Run(streams, instance, state, Inbox.of(problem, state, blank), problem.n_arms)
+        return Run(streams, instance, state, None, actions)
+    action = jnp.int32(0) if problem.bounds is None else jnp.zeros(len(problem.bounds))
+    blank = (action, jnp.zeros(()), jax.eval_shape(env.context, instance_key, instance))
+    return Run(streams, instance, state, Inbox.of(problem, state, blank), actions)
 
 
 @full_precision()
@@ -122,7 +124,7 @@ def open_turn(env: Environment, run: Run, t: Array) -> Turn:
 @full_precision()
 def close_turn(policy: Policy, env: Environment, turn: Turn, action: Any) -> tuple[Run, Step]:
     run, context = turn.run, turn.context
-    action, valid = as_arm(run, action, "select")
+    action, valid = as_action(run, action, "select")
     reward = _number(env.reward(turn.reward_key, run.instance, action, context), "reward")
     regret = _number(env.regret(run.instance, action, context), "regret")
 
@@ -149,14 +151,24 @@ def last_context(env: Environment, run: Run, t: Array) -> Any:
     return env.context(random.nth_key(run.streams.context, t - 1), run.instance)
 
 
-def as_arm(run: Run, action: Any, method: str) -> tuple[Array, Array]:
-    """An arm that is safe to index with, and whether it is the one that was asked for."""
-    action = jnp.asarray(action)
-    if action.shape or not jnp.issubdtype(action.dtype, jnp.integer):
-        kind = f"{action.dtype} of shape {action.shape}"
-        raise ValueError(f"the policy's {method} must return one integer, but returns {kind}")
-    valid = (action >= 0) & (action < run.n_arms)
-    return jnp.where(valid, action, 0).astype(jnp.int32), valid
+def as_action(run: Run, action: Any, method: str) -> tuple[Array, Array]:
+    """An action that is safe to take, and whether it is the one that was asked for."""
+    action, box = jnp.asarray(action), run.actions.bounds
+    kind = f"{action.dtype} of shape {action.shape}"
+    if box is None:
+        if action.shape or not jnp.issubdtype(action.dtype, jnp.integer):
+            raise ValueError(f"the policy's {method} must return one integer, but returns {kind}")
+        valid = (action >= 0) & (action < run.actions.n_arms)
+        return jnp.where(valid, action, 0).astype(jnp.int32), valid
+    if action.shape != box.shape[:1]:
+        raise ValueError(
+            f"the policy's {method} must return shape ({len(box)},), but returns {kind}"
+        )
+    lower, upper = run.actions.inner_bounds()
+    inside = jnp.clip(action, lower, upper).astype(lower.dtype)
+    rounding = 4 * np.spacing(np.abs([lower, upper]).max(0))
+    valid = (jnp.abs(action - inside) <= rounding).all()
+    return jnp.where(valid, inside, lower), valid
 
 
 def first_fault(earlier: Array, later: Array) -> Array:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
 
 import jax
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
 
 _AXIS = "devices"
 
@@ -42,8 +42,10 @@ class Machine(NamedTuple):
         with jax.enable_x64(self.x64), jax.default_device(self.devices[0]):
             yield
 
-    def sharding(self, split: bool) -> NamedSharding:
+    def sharding(self, split: bool) -> Any:
         """A copy on each device, or a share of the first axis."""
+        if len(self.devices) == 1:  # a mesh would change the types, and all would be traced again
+            return SingleDeviceSharding(self.devices[0])
         mesh = Mesh(list(self.devices), _AXIS)
         return NamedSharding(mesh, PartitionSpec(_AXIS) if split else PartitionSpec())
 

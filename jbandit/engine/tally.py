@@ -90,7 +90,8 @@ def start(
 def step(policy: Policy, env: Environment, record: Record, t: Array, tally: Tally) -> Tally:
     run, made = loop.step(policy, env, tally.run, t)
     regret = made.regret.astype(tally.simple_regret.dtype)
-    pulled = jnp.arange(len(tally.pulls), dtype=jnp.int32) == made.action
+    arms = jnp.arange(len(tally.pulls), dtype=jnp.int32)
+    pulled = arms == made.action if len(arms) else arms
     monitored = {
         name: x.update(tally.monitored[name], policy, tally.run.state, env, run.instance)
         for name, x in record
@@ -110,7 +111,7 @@ def step(policy: Policy, env: Environment, record: Record, t: Array, tally: Tall
 @full_precision()
 def read(policy: Policy, env: Environment, record: Record, t: Array, tally: Tally) -> Reading:
     run, context = tally.run, loop.last_context(env, tally.run, t)
-    arm, valid = loop.as_arm(run, policy._recommend_at(run.state, context), "recommend")
+    arm, valid = loop.as_action(run, policy._recommend_at(run.state, context), "recommend")
     new_nan = loop.has_new_nan(run.state, tally.initial_nans, _CHEAP_TO_SEARCH)
     fault = jnp.where(new_nan, Fault.STATE, jnp.where(valid, Fault.NONE, Fault.RECOMMENDATION))
     return Reading(
@@ -129,5 +130,6 @@ def read(policy: Policy, env: Environment, record: Record, t: Array, tally: Tall
 def finish(policy: Policy, env: Environment, record: Record, t: Array, tally: Tally) -> Outcome:
     context = loop.last_context(env, tally.run, t)
     arms = jnp.arange(len(tally.pulls), dtype=jnp.int32)
-    gaps = jax.vmap(lambda arm: env.regret(tally.run.instance, arm, context))(arms)
+    gap = jax.vmap(lambda arm: env.regret(tally.run.instance, arm, context))
+    gaps = gap(arms) if len(arms) else jnp.zeros(0)
     return Outcome(tally.pulls, gaps, loop.has_new_nan(tally.run.state, tally.initial_nans))

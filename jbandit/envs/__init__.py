@@ -7,8 +7,11 @@ from jbandit.envs.delayed import Delayed
 from jbandit.envs.empirical import Empirical
 from jbandit.envs.fixed import Bernoulli, FixedArms, Gaussian
 from jbandit.envs.from_prior import FromPrior
+from jbandit.envs.functions import Function, GPDraw
 from jbandit.envs.objectives import RKHS, needle
 from jbandit.envs.skewed import LogNormal, StudentT, ZeroInflated
+from jbandit.envs.standard import ackley, branin, hartmann3, hartmann6, levy, rosenbrock
+from jbandit.envs.table import Table
 
 __all__ = [
     "RKHS",
@@ -20,11 +23,20 @@ __all__ = [
     "Environment",
     "FixedArms",
     "FromPrior",
+    "Function",
+    "GPDraw",
     "Gaussian",
     "Linear",
     "LogNormal",
     "StudentT",
     "Switching",
+    "Table",
     "ZeroInflated",
+    "ackley",
+    "branin",
+    "hartmann3",
+    "hartmann6",
+    "levy",
     "needle",
+    "rosenbrock",
 ]

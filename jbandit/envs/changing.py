@@ -42,7 +42,7 @@ class Switching(Environment):
         if len(times) != len(phases) - 1 or (
             not _checks.is_traced(times) and (np.diff(times) <= 0).any()
         ):
-            raise ValueError(f"after must be {len(phases) - 1} increasing steps, but is {after}")
+            raise ValueError(f"after must be {len(phases) - 1} increasing steps, but is {after!r}")
         self.phases, self.after = jax.tree.map(lambda *x: jnp.stack(x), *phases), jnp.asarray(times)
 
     def problem(self, horizon: int | None = None) -> Problem:

@@ -42,7 +42,7 @@ class Empirical(FixedArms):
         for label, values in by_arm:
             if not values.size:
                 raise ValueError(f"rewards[{label!r}] must be a list of one or more rewards")
-        if hasattr(rewards, "items") and labels is None:
+        if labels is None and (hasattr(rewards, "items") or hasattr(rewards, "ngroups")):
             labels = [label for label, _ in by_arm]
         arms = [np.sort(values) for _, values in by_arm]
         dtype = _checks.float_dtype()
@@ -105,9 +105,10 @@ class Empirical(FixedArms):
         table = tables.Table(tables.read(path, skip_rows, separator, encoding), decimal, thousands)
         return cls(tables.rewards_by_arm(table, arm, reward, columns, skip_empty))
 
-    def observations(self) -> list[np.ndarray]:
-        """Each arm's rewards, in increasing order."""
-        return np.split(np.asarray(self.values), np.asarray(self.starts[1:]))
+    def observations(self) -> dict[Any, np.ndarray]:
+        """Each arm's rewards, in increasing order, by its label or position."""
+        arms = np.split(np.asarray(self.values), np.asarray(self.starts[1:]))
+        return dict(zip(self.labels or range(len(arms)), arms, strict=True))
 
     def reward(self, key: Array, instance: None, action: Array, context: Any = None) -> Array:
         offset = random.index_below(key, at_arm(self.counts, action))
@@ -123,6 +124,7 @@ def observations_by_arm(
     if not np.iterable(rewards):
         raise ValueError(f"{name} must hold a list for each arm, but is {rewards!r}")
     rewards = np.asarray(rewards) if isinstance(rewards, Array) else rewards
+    rewards = dict(iter(rewards)) if hasattr(rewards, "ngroups") else rewards  # from pandas
     found = []
     for arm, given in rewards.items() if hasattr(rewards, "items") else enumerate(rewards):
         values = _checks.exact(f"{name}[{arm!r}]", given, domain)

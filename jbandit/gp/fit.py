@@ -9,13 +9,10 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jbandit import _checks
-from jbandit._pytree import replace
 from jbandit.coordinates import Chart, Units
-from jbandit.gp import inputs, kernels
+from jbandit.gp import inputs
 from jbandit.gp.kernels import Kernel
-from jbandit.gp.regression import Regression
-
-_LEAST_NOISE = 1e-8  # beside the kernel's variance, so that exact targets can still be factored
+from jbandit.gp.regression import LEAST_NOISE, Regression
 
 
 def fit_kernel(
@@ -51,16 +48,11 @@ def fit_kernel(
     with jax.enable_x64(True):
         first = Regression(kernel, x, y, noise, mean=y.mean() if mean is None else mean)
         chart = Chart(in_precision(first, np.float64), units, frozen, signed)
-        floor = _LEAST_NOISE if "noise_variance" in chart.names else 0.0
-        best = _floored(minimise(Objective(_surprise, chart, floor)), floor)
+        floor = LEAST_NOISE if "noise_variance" in chart.names else 0.0
+        best = minimise(Objective(_surprise, chart, floor)).floored(floor)
     best = in_precision(best, _checks.float_dtype())
     return Regression(best.kernel, x, y, best.noise_variance, mean=best.mean)
 
 
-def _floored(fit: Regression, floor: Any) -> Regression:
-    signal = kernels.diagonal(fit.kernel, fit._points.value).max()
-    return replace(fit, noise_variance=fit.noise_variance + floor * signal)
-
-
 def _surprise(fit: Regression, floor: Any) -> Array:
-    return -_floored(fit, floor).log_evidence() / len(fit._counted)
+    return -fit.floored(floor).log_evidence() / len(fit._counted)

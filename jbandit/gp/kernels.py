@@ -18,7 +18,9 @@ from jbandit._checks import POSITIVE
 from jbandit._pytree import Module
 from jbandit.coordinates import Length, Variance
 from jbandit.gp import inputs
+from jbandit.numerics import random
 from jbandit.numerics.float64 import in_float64
+from jbandit.numerics.gamma import LogGamma
 from jbandit.numerics.lanes import once
 from jbandit.numerics.special import root
 
@@ -31,6 +33,13 @@ class Kernel(Module):
     @abc.abstractmethod
     def evaluate(self, x: Array, y: Array) -> Array:
         """The covariance of two points, each of shape (d,)."""
+
+    def spectrum(self, key: Array, shape: tuple[int, int]) -> tuple[Array, Array]:
+        """Angular frequencies of shape (n, d) from the spectral density, and the variance.
+
+        Only draws of whole functions need it.
+        """
+        raise ValueError(f"{type(self).__name__} has no spectrum method, so no path can be drawn")
 
     def __call__(self, points: ArrayLike, others: ArrayLike | None = None) -> Array:
         """The matrix of covariances between `points` and `others`, by default the same points."""
@@ -97,6 +106,14 @@ class Stationary(Kernel):
     def evaluate(self, x: Array, y: Array) -> Array:
         return self.variance * self.correlation(self._square_norm(x - y))
 
+    def _mixed_spectrum(
+        self, key: Array, shape: tuple[int, int], scales: Any
+    ) -> tuple[Array, Array]:
+        """Normal frequencies times one of `scales` each."""
+        normal = random.normal(random.next_key(key), shape, self.variance.dtype)
+        lengthscale = _matched("lengthscale", self.lengthscale, normal[0])
+        return normal * scales / lengthscale.reshape(1, -1), self.variance
+
     def _square_norm(self, difference: Array) -> Array:
         inverse = 1 / _matched("lengthscale", self.lengthscale, difference)
         inverse = jnp.broadcast_to(inverse, difference.shape)
@@ -111,6 +128,9 @@ class SquaredExponential(Stationary):
 
     def correlation(self, r2: Array) -> Array:
         return jnp.exp(-r2 / 2)
+
+    def spectrum(self, key: Array, shape: tuple[int, int]) -> tuple[Array, Array]:
+        return self._mixed_spectrum(key, shape, 1)
 
 
 class Matern(Stationary):
@@ -131,6 +151,10 @@ class Matern(Stationary):
         polynomial: Any = {0.5: 1, 1.5: 1 + s, 2.5: 1 + s + s**2 / 3}[self.nu]
         return polynomial * jnp.exp(-s)
 
+    def spectrum(self, key: Array, shape: tuple[int, int]) -> tuple[Array, Array]:
+        squares = random.normal(key, (shape[0], round(2 * self.nu)), self.variance.dtype) ** 2
+        return self._mixed_spectrum(key, shape, squares.mean(1, keepdims=True) ** -0.5)
+
 
 class RationalQuadratic(Stationary):
     """variance (1 + r**2 / (2 alpha))**-alpha."""
@@ -145,6 +169,10 @@ class RationalQuadratic(Stationary):
 
     def correlation(self, r2: Array) -> Array:
         return jnp.exp(-self.alpha * jnp.log1p(r2 / (2 * self.alpha)))
+
+    def spectrum(self, key: Array, shape: tuple[int, int]) -> tuple[Array, Array]:
+        log_precisions = LogGamma(self.alpha).broadcast((shape[0], 1)).sample(key)
+        return self._mixed_spectrum(key, shape, jnp.exp(log_precisions / 2))
 
 
 class Periodic(Stationary):

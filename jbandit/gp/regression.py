@@ -9,12 +9,14 @@ from jax import Array, lax
 from numpy.typing import ArrayLike
 
 from jbandit import _checks
-from jbandit._pytree import Module
+from jbandit._pytree import Module, replace
 from jbandit.coordinates import Location, Noise
 from jbandit.gp import information, inputs, kernels
 from jbandit.gp.kernels import Kernel
 from jbandit.numerics.float64 import Exact, in_float64
 from jbandit.numerics.special import HALF_LOG_2PI
+
+LEAST_NOISE = 1e-8  # beside the kernel's variance, with which exact targets can still be factored
 
 
 class Regression(Module):
@@ -81,12 +83,17 @@ class Regression(Module):
         """The log-density of the targets under the prior."""
         return information.require_factored(_log_evidence(self))
 
+    def floored(self, share: Any = LEAST_NOISE) -> "Regression":
+        """With this share of the kernel's variance added to the noise."""
+        signal = kernels.diagonal(self.kernel, self._points.value).max()
+        return replace(self, noise_variance=self.noise_variance + share * signal)
+
 
 def _unchecked(name: str, value: Any) -> Exact:
     return value if isinstance(value, Exact) else Exact.of(_checks.array(name, value))
 
 
-class _Solved:
+class Solved:
     """The factored observations of a Regression whose `Exact` fields are plain float64 arrays."""
 
     def __init__(self, fit: Any) -> None:
@@ -103,6 +110,11 @@ class _Solved:
     def cross(self, x: Array) -> Array:
         return self._whiten(kernels.matrix(self._fit.kernel, self._x, x))
 
+    def predict(self, x: Array) -> tuple[Array, Array]:
+        cross = self.cross(x)
+        variance = kernels.diagonal(self._fit.kernel, x) - (cross**2).sum(0)
+        return self._fit.mean + self.residuals @ cross, jnp.maximum(variance, 0)
+
     def _whiten(self, columns: Array) -> Array:
         weights = self._fit._counted * lax.rsqrt(self._fit.noise_variance)
         scaled = columns * weights[:, None]
@@ -111,20 +123,17 @@ class _Solved:
 
 @in_float64
 def _predict(fit: Regression, x: Array) -> tuple[Array, Array]:
-    solved = _Solved(fit)
-    cross = solved.cross(x)
-    variance = kernels.diagonal(fit.kernel, x) - (cross**2).sum(0)
-    return fit.mean + solved.residuals @ cross, jnp.maximum(variance, 0)
+    return Solved(fit).predict(x)
 
 
 @in_float64
 def _covariance(fit: Regression, x: Array) -> Array:
-    cross = _Solved(fit).cross(x)
+    cross = Solved(fit).cross(x)
     return kernels.matrix(fit.kernel, x, x) - cross.T @ cross
 
 
 @in_float64
 def _log_evidence(fit: Regression) -> Array:
-    solved = _Solved(fit)
+    solved = Solved(fit)
     constants = fit._counted * (HALF_LOG_2PI + jnp.log(fit.noise_variance) / 2)
     return -solved.gain - constants.sum() - (solved.residuals**2).sum() / 2

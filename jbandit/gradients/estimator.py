@@ -99,7 +99,9 @@ def _raise_faults(policy: Any, totals: _Totals) -> None:
     if totals.fault:
         raise ValueError(f"policy {name} failed: {loop.cause(totals.fault, policy)}")
     if not all(np.isfinite(x).all() for x in totals.sums):
-        raise ValueError(f"policy {name} failed: the gradient of a log-density was not finite")
+        raise ValueError(
+            f"policy {name} failed: a log-density's slope is not finite, as at the edge of a range"
+        )
 
 
 @functools.lru_cache(maxsize=128)

@@ -1,6 +1,7 @@
 """Mean regret, with the derivative that an unbiased estimator gives it."""
 
 import functools
+import itertools
 from typing import Any, NamedTuple
 
 import jax
@@ -33,7 +34,13 @@ def expected_regret(
     With `key = jax.random.key(s)`, the runs are those of `run(..., seed=s)`.
     """
     study, arrays = _Study.of(policy, env, horizon, runs)
-    return _expected_regret(study, _checks.key(key), arrays)
+    try:
+        return _expected_regret(study, _checks.key(key), arrays)
+    except jax.errors.UnexpectedTracerError as error:
+        raise ValueError(
+            "a function in the policy or the environment closes over a traced value; "
+            "bind it as an argument, with jax.tree_util.Partial(function, value)"
+        ) from error
 
 
 class RegretGradient(NamedTuple):
@@ -60,9 +67,11 @@ def regret_gradient(
     last = len(arrays) if draws_from_a_family(env) else study.n_policy_arrays
     places = [i for i in range(last) if jnp.issubdtype(arrays[i].dtype, jnp.floating)]
     regret, slopes = study.estimate(_checks.key(key), arrays, places)
+    blank = study.parts._replace(constants=(None,) * len(study.parts.constants))
+    positions = itertools.count()
+    order = [next(positions) if x is None else -1 for x in study.parts.constants]
     means, errors = (
-        study.parts.fill([slopes[i][part] if i in slopes else None for i in range(len(arrays))])
-        for part in (0, 1)
+        blank.fill([slopes[i][j] if i in slopes else None for i in order]) for j in (0, 1)
     )
     of_env = (means[1], errors[1]) if draws_from_a_family(env) else (None, None)
     return RegretGradient(*regret, means[0], errors[0], *of_env)

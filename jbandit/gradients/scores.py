@@ -115,6 +115,8 @@ class ChoiceScorer(Scorer):
     """
 
     def begin(self, arrays: list[Array], key: Array, number: Array) -> Progress:
+        if not self.problem.n_arms:
+            raise _checks.no_gradient("the actions are points of a box")
         group_key = jax.random.fold_in(jax.random.fold_in(key, _OTHER_RUNS), number // GROUP)
         policy, env = self.parts.fill(arrays)
         run = loop.begin(group_key, policy, env, self.problem)
@@ -157,7 +159,7 @@ class ChoiceScorer(Scorer):
         learned = _picked(run.state, evolving)
         with full_precision():
             (direct, by_state), choice = jax.grad(choose, (0, 1), has_aux=True)(parameters, learned)
-        arm, (high, low) = loop.as_arm(run, choice.action, "select")[0], run.streams.reward
+        arm, (high, low) = loop.as_action(run, choice.action, "select")[0], run.streams.reward
         noise = random.nth_key(
             (high + arm.astype(high.dtype), low), lanes.at_arm(memory.pulls, arm)
         )
@@ -185,15 +187,18 @@ class ChoiceScorer(Scorer):
         starting = jax.make_jaxpr(functools.partial(self._first_state, arrays))(parameters)
         updating = jax.make_jaxpr(update)(parameters, run.state)
         depends = runs_last.spread(updating, marks, runs_last.dependent_outputs(starting, marks))
-        before, after = updating.jaxpr.invars[len(marks) :], updating.jaxpr.outvars
+        before, sources = (
+            updating.jaxpr.invars[len(marks) :],
+            runs_last.passed_through(updating.jaxpr),
+        )
         moved = [
             i
             for i, var in enumerate(before)
             if depends[i] and jnp.issubdtype(var.aval.dtype, jnp.floating)
         ]
         return _Dependence(
-            fixed=[i for i in moved if after[i] is before[i]],
-            evolving=[i for i in moved if after[i] is not before[i]],
+            fixed=[i for i in moved if sources[i] == len(marks) + i],
+            evolving=[i for i in moved if sources[i] != len(marks) + i],
         )
 
 

@@ -91,3 +91,11 @@ def exp2m1(x: Array) -> Array:
 def quarter_sine(x: Array) -> Array:
     """sin(pi x / 2), for x in [-1, 1]."""
     return x * _SINE_OVER_X(x * x)
+
+
+def sine_of_turns(x: Array) -> Array:
+    """sin(2 pi x)."""
+    quarters = 4 * (x - jnp.floor(x + 0.5))
+    return quarter_sine(
+        jnp.where(quarters > 1, 2 - quarters, jnp.where(quarters < -1, -2 - quarters, quarters))
+    )

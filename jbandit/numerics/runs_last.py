@@ -84,6 +84,22 @@ def dependent_outputs(
     return marks(program.jaxpr.outvars)
 
 
+def passed_through(jaxpr: Any) -> list[int | None]:
+    """For each output, the position of the input that it is, if it is one."""
+    sources = {var: i for i, var in enumerate(jaxpr.invars)}
+
+    def source(atom: Any) -> int | None:
+        return None if isinstance(atom, core.Literal) else sources.get(atom)
+
+    for equation in jaxpr.eqns:
+        if equation.primitive.name == "jit":
+            inner = passed_through(equation.params["jaxpr"].jaxpr)
+            for var, i in zip(equation.outvars, inner, strict=True):
+                if i is not None and (found := source(equation.invars[i])) is not None:
+                    sources[var] = found
+    return [source(atom) for atom in jaxpr.outvars]
+
+
 def spread(step: Any, marked_constants: list[bool], marked_carry: list[bool]) -> list[bool]:
     """Which parts of a loop's carry, the last inputs of its step, ever depend on what is marked."""
     reached = dependent_outputs(step, marked_constants + marked_carry)
@@ -91,13 +107,17 @@ def spread(step: Any, marked_constants: list[bool], marked_carry: list[bool]) ->
     return grown if grown == marked_carry else spread(step, marked_constants, grown)
 
 
-def multiplies_matrices(jaxpr: Any) -> bool:
-    """Such a program is better off with its batch first."""
+def uses(jaxpr: Any, primitive: str) -> bool:
     return any(
-        equation.primitive.name == "dot_general"
-        or any(map(multiplies_matrices, core.jaxprs_in_params(equation.params)))
+        equation.primitive.name == primitive
+        or any(uses(inner, primitive) for inner in core.jaxprs_in_params(equation.params))
         for equation in jaxpr.eqns
     )
+
+
+def multiplies_matrices(jaxpr: Any) -> bool:
+    """Such a program is better off with its batch first."""
+    return uses(jaxpr, "dot_general")
 
 
 def _evaluate(program: Any, inputs: list[_Value], width: int) -> list[_Value]:

@@ -1,11 +1,13 @@
 """Pieces of log-densities that stay precise at 1e9 degrees of freedom, and a root finder."""
 
+import functools
 import math
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from numpy.polynomial import Polynomial
 
 from jbandit.numerics.elementary import polynomial
 
@@ -42,16 +44,42 @@ def log_ratio(a: Array, b: Array, difference: Array) -> Array:
     return jnp.where(close, jnp.log1p(jnp.where(close, difference, 0) / b), jnp.log(a) - jnp.log(b))
 
 
+@jax.custom_jvp
 def log_improvement(z: Array) -> Array:
     """log E max(Z + z, 0) for a standard normal Z, also where it is far too small for a float."""
-    far = z < -4
+    return _improvement(z)[0]
+
+
+@log_improvement.defjvp
+def _(primals: tuple[Array], dots: tuple[Array]) -> tuple[Array, Array]:
+    value, slope = _improvement(primals[0])
+    return value, slope * dots[0]
+
+
+def _improvement(z: Array) -> tuple[Array, Array]:
+    """That log, and its slope."""
+    is_wide = z.dtype == jnp.float64
+    far = z < (-3 if is_wide else -4)
     x, near = jnp.where(far, -z, 4), jnp.where(far, 0, z)
-    direct = jnp.exp(-(near**2) / 2 - HALF_LOG_2PI) + near * lax.erfc(-near * 0.5**0.5) / 2
+    # erfc cannot be lowered for float64 while x64 is off, and there erf leaves digits enough.
+    below = (1 + lax.erf(near * 0.5**0.5) if is_wide else lax.erfc(-near * 0.5**0.5)) / 2
+    direct = jnp.exp(-(near**2) / 2 - HALF_LOG_2PI) + near * below
     # Mills's ratio is 1/(x + c), with c = 1/(x + 2/(x + 3/...)), and 1 - x/(x + c) = c/(x + c).
-    c = jnp.zeros_like(x)
-    for k in range(36 if z.dtype == jnp.float64 else 12, 0, -1):
-        c = k / (x + c)
-    return jnp.where(far, jnp.log(c / (x + c)) - x**2 / 2 - HALF_LOG_2PI, jnp.log(direct))
+    top, bottom = (polynomial(terms, 1 / x**2) for terms in _convergent(56 if is_wide else 12))
+    c = top / (x * bottom)
+    value = jnp.log(jnp.where(far, c / (x + c), direct)) - jnp.where(
+        far, x**2 / 2 + HALF_LOG_2PI, 0
+    )
+    return value, jnp.where(far, 1 / c, below / direct)
+
+
+@functools.cache
+def _convergent(depth: int) -> tuple[list[float], list[float]]:
+    """x c as a ratio of polynomials in 1/x**2, which takes one division and not `depth`."""
+    top, bottom = Polynomial([0]), Polynomial([1])
+    for k in range(depth, 0, -1):
+        top, bottom = k * bottom, bottom + Polynomial([0, 1]) * top
+    return top.coef.tolist(), bottom.coef.tolist()
 
 
 def newton(function: Callable[[Array], Array], start: Array) -> Array:

@@ -107,6 +107,8 @@ def final_regret(
 
 def pulls(ds: xr.Dataset, ax: Axes | None = None) -> Axes:
     """Each arm's mean share of the pulls: bars for a few arms, lines for many."""
+    if "pulls" not in summary.one_cell(ds):
+        raise ValueError("ds has no pulls, as a box has no arms")
     counts = summary.one_cell(ds).pulls.mean("run").transpose("policy", "arm")
     shares = (counts / counts.sum("arm")).to_numpy()
     ax, places = canvas.axes(ax), np.arange(shares.shape[1])

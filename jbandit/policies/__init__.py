@@ -12,11 +12,13 @@ from jbandit.policies.acquisition import (
 from jbandit.policies.adversarial import EXP3
 from jbandit.policies.base import Policy
 from jbandit.policies.bayesian import BayesUCB, InformationDirected, TopTwoThompson
+from jbandit.policies.bayesopt import BayesOpt
 from jbandit.policies.divergence import IMED, KLUCB
 from jbandit.policies.elimination import ExploreThenCommit, SequentialHalving
 from jbandit.policies.forgetting import Discounted, SlidingWindow
 from jbandit.policies.index import BayesianPolicy, IndexPolicy, IndexState
 from jbandit.policies.linear import LinUCB
+from jbandit.policies.observations import RandomSearch
 from jbandit.policies.simple import EpsilonGreedy, Greedy, Softmax, Uniform
 from jbandit.policies.thompson import TaperedThompson, Thompson
 from jbandit.policies.ucb import CHK, MOSS, UCB1, UCBV, UCB1Normal
@@ -33,6 +35,7 @@ __all__ = [
     "PIMS",
     "UCB1",
     "UCBV",
+    "BayesOpt",
     "BayesUCB",
     "BayesianPolicy",
     "Discounted",
@@ -47,6 +50,7 @@ __all__ = [
     "MaxVariance",
     "Policy",
     "ProbabilityOfImprovement",
+    "RandomSearch",
     "SequentialHalving",
     "SlidingWindow",
     "Softmax",

@@ -159,7 +159,9 @@ class PIMS(Acquisition):
     """The probability of improving on the maximum of one posterior draw."""
 
     def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
-        return _standardised(state, once(state.posterior.sample_mean(key).max()))[0]
+        return _standardised(
+            state.posterior.mean, state.posterior.std, once(state.posterior.sample_mean(key).max())
+        )[0]
 
 
 class ExpectedImprovement(Acquisition):
@@ -176,8 +178,8 @@ class ExpectedImprovement(Acquisition):
         self.prior, self.margin = prior, _checks.scalar("margin", margin)
 
     def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
-        z, std = _standardised(state, _incumbent(state) + self.margin)
-        return jnp.log(std) + log_improvement(z)
+        mean, std = state.posterior.mean, state.posterior.std
+        return log_expected_improvement(mean, std, _incumbent(state) + self.margin)
 
 
 class ProbabilityOfImprovement(Acquisition):
@@ -199,7 +201,9 @@ class ProbabilityOfImprovement(Acquisition):
         )
 
     def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
-        return _standardised(state, _incumbent(state) + self.margin)[0]
+        return _standardised(
+            state.posterior.mean, state.posterior.std, _incumbent(state) + self.margin
+        )[0]
 
 
 class MaxVariance(Acquisition):
@@ -214,8 +218,13 @@ def _incumbent(state: IndexState) -> Array:
     return once(jnp.where(candidates, state.posterior.mean, -jnp.inf).max())
 
 
-def _standardised(state: IndexState, threshold: Array) -> tuple[Array, Array]:
+def log_expected_improvement(mean: Array, std: Array, threshold: Array) -> Array:
+    z, std = _standardised(mean, std, threshold)
+    return jnp.log(std) + log_improvement(z)
+
+
+def _standardised(mean: Array, std: Array, threshold: Array) -> tuple[Array, Array]:
     """How many deviations each mean lies above `threshold`, and those deviations, kept above 0."""
-    excess, std = state.posterior.mean - threshold, state.posterior.std
+    excess = mean - threshold
     std = jnp.maximum(std, 1e-15 * jnp.abs(excess) + jnp.finfo(std.dtype).tiny)
     return excess / std, std

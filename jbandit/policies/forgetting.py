@@ -10,12 +10,12 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jbandit import _checks
-from jbandit._pytree import replace
+from jbandit._pytree import refuse_gradient, replace
 from jbandit.coordinates import Fraction
 from jbandit.numerics.lanes import entry, repeat, with_entry
 from jbandit.policies.base import Choice
-from jbandit.policies.index import IndexPolicy, IndexState
-from jbandit.posteriors import Conjugate, Moments
+from jbandit.policies.index import BayesianPolicy, IndexPolicy, IndexState
+from jbandit.posteriors import Conjugate, Moments, Normal, Posterior
 from jbandit.problem import Problem
 
 
@@ -83,6 +83,17 @@ class Discounted(_Forgetful):
 
     def _remembered(self, t: Array) -> Array:
         return -jnp.expm1(t * jnp.log(self.discount)) / (1 - self.discount)
+
+    def _choose(self, key: Array, state: IndexState, context: Any) -> tuple[Array, Choice]:
+        has_own_rule = type(self.policy).forced not in (IndexPolicy.forced, BayesianPolicy.forced)
+        prior = getattr(self.policy, "prior", None)
+        needs_data = getattr(type(prior), "needs_data", None)
+        if has_own_rule or needs_data not in (None, Posterior.needs_data, Normal.needs_data):
+            jump = _checks.no_gradient(
+                "the discount decides which pulls are forced (freeze it, or use a proper prior)"
+            )
+            state = replace(state, rewards=refuse_gradient(state.rewards, str(jump)))
+        return super()._choose(key, state, context)
 
     def _learn(self, state: IndexState, arm: Array, reward: Array, context: Any) -> IndexState:
         faded = replace(state, rewards=state.rewards.weighted(self.discount))

@@ -95,6 +95,10 @@ class IndexPolicy(Policy):
     def init(self, problem: Problem) -> IndexState:
         if not isinstance(problem, Problem):
             raise ValueError(f"problem must be a jb.Problem(n_arms=...), but is {problem!r}")
+        if not problem.n_arms:
+            raise ValueError(
+                f"{type(self).__name__} needs arms; in a box use BayesOpt or RandomSearch"
+            )
         if problem.horizon is None and self.needs_horizon:
             raise ValueError(f"{type(self).__name__} needs a problem with a horizon")
         if self.needs_prompt_rewards and not problem.is_prompt:

@@ -9,6 +9,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jbandit import _checks
+from jbandit._pytree import refuse_gradient
 from jbandit.coordinates import Fraction, Spread
 from jbandit.numerics import random
 from jbandit.numerics.lanes import at_arm, once
@@ -54,10 +55,13 @@ class EpsilonGreedy(IndexPolicy):
 
     def log_prob(self, state: IndexState, action: Array, context: Any = None) -> Array:
         means, epsilon = state.rewards.mean, self._epsilon_at(state)
-        leaders = (means == means.max()).astype(means.dtype)
-        return jnp.log(
-            epsilon / len(means) + (1 - epsilon) * at_arm(leaders, action) / leaders.sum()
+        jump = _checks.no_gradient(
+            "a parameter moves the means of which EpsilonGreedy takes the best"
         )
+        leaders = (refuse_gradient(means, str(jump)) == means.max()).astype(means.dtype)
+        chance = epsilon / len(means) + (1 - epsilon) * at_arm(leaders, action) / leaders.sum()
+        # At epsilon = 0 no run explores, so the slope is made NaN, where it would be a wrong 0.
+        return jnp.log(chance) + 0 * jnp.sqrt(epsilon)
 
     def _epsilon_at(self, state: IndexState) -> Array:
         if not callable(self.epsilon):

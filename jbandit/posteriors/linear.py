@@ -72,8 +72,8 @@ class LinearModel(Posterior):
         def each(x: Array, *axes: int) -> Array:
             return jnp.broadcast_to(x, (*models, *axes))
 
-        return LinearPosterior(
-            problem.n_arms,
+        return LinearPosterior(  # type: ignore[call-arg]
+            n_arms=problem.n_arms,
             _weights=Sum(each(self.mean, d), each(jnp.zeros(()), d)),
             _root=each(root, d, d),
             _nu=Sum(each(self.nu), each(jnp.zeros(()))),

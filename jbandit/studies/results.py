@@ -96,7 +96,8 @@ class Results:
             shape = [len(coords[axis]) for axis in leading] + list(array.shape[2:])
             variables[name] = ([*leading, *schema.variables[name].axes], array.reshape(shape))
         trailing = {"t": schema.times, "arm": list(schema.arms)}
-        return xr.Dataset(variables, coords | trailing, schema.attrs)
+        ds = xr.Dataset(variables, coords | trailing, schema.attrs)
+        return ds if schema.arms else ds.drop_vars(["pulls", "gaps", "arm"])  # a box has none
 
     def _index(self, task: Task) -> tuple[Any, Any]:
         """With slices where the runs are of one cell, which copy several times faster."""

@@ -119,5 +119,5 @@ def _recorded_type(name: str, readings: Mapping[str, list[Reading]]) -> tuple[tu
 
 def _axes(name: str, shape: tuple[int, ...], n_arms: int) -> dict[str, int]:
     """The first axis as long as the arms is taken to be theirs."""
-    arm_axis = shape.index(n_arms) if n_arms in shape else None
+    arm_axis = shape.index(n_arms) if n_arms and n_arms in shape else None
     return {"arm" if i == arm_axis else f"{name}_{i}": size for i, size in enumerate(shape)}

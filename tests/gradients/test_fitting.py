@@ -98,7 +98,13 @@ def test_a_prior_for_each_arm_is_fitted_over_tasks():
     ]
     fitted = jb.fit_prior(jb.Normal([0.0, 0.0], 3.0, 1.0), tasks, frozen=["noise_variance"])
     np.testing.assert_allclose(jax.tree.leaves(fitted), [[-3, 5], [1, 1], [1, 1]], atol=0.3)
-    with pytest.raises(ValueError, match=r"shape \(3,\), but the tasks have \[2\] arms"):
+    labelled = [
+        dict(list(zip("ab", task, strict=True))[:: (-1) ** i]) for i, task in enumerate(tasks)
+    ]
+    assert (
+        jb.fit_prior(jb.Normal([0.0, 0.0], 3.0, 1.0), labelled, frozen=["noise_variance"]) == fitted
+    )
+    with pytest.raises(ValueError, match=r"shape \(3,\), but task 0 has 2 arms"):
         jb.fit_prior(jb.Normal([0.0, 0.0, 0.0], 1.0, 1.0), tasks)
 
 
@@ -108,8 +114,12 @@ def test_degenerate_rewards_give_a_finite_prior_or_an_error():
         jb.fit_prior(guess, [[3.0, 3.0], [3.0]])
     with pytest.raises(ValueError, match=r"rewards\[1\] must be finite"):
         jb.fit_prior(guess, [[3.0], [np.nan]])
-    for prior, rewards in [(guess, [[1.0] * 5, [2.0] * 3]), (jb.Beta(), [[0] * 5, [0]])]:
-        assert np.isfinite(jax.tree.leaves(jb.fit_prior(prior, rewards))).all()
+    assert np.isfinite(jax.tree.leaves(jb.fit_prior(jb.Beta(), [[0] * 5, [0]]))).all()
+    rng = np.random.default_rng(0)
+    sales = rng.lognormal(3, 0.5, (40, 50)) * (rng.random((40, 50)) < 0.06)
+    for rewards in ([[1.0] * 5, [2.0] * 3], [*sales, np.zeros(50)]):
+        with pytest.raises(ValueError, match="diverges to a variance of 0"):
+            jb.fit_prior(guess, rewards)
 
 
 def test_a_kernel_is_fitted_as_scikit_learn_fits_it():

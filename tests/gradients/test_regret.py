@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 import jbandit as jb
-from jbandit.policies import TaperedThompson, Thompson
+from jbandit.policies import Discounted, EpsilonGreedy, TaperedThompson, Thompson
 
 MEANS = np.array([0.3, 0.8])
 GAUSSIAN, BERNOULLI = jb.envs.Gaussian(MEANS), jb.envs.Bernoulli(MEANS)
@@ -174,7 +174,7 @@ def test_a_users_policy_is_differentiated_through_its_state(key):
                 )
         return total
 
-    found = jb.regret_gradient(key, Preferences(0.4, 0.6, 2.0), BERNOULLI, 4, 200_000)
+    found = jb.regret_gradient(key, Preferences(0.4, 0.6, 2), BERNOULLI, 4, 200_000)
     slopes = differences(exact, [0.4, 0.6, 2.0], 1e-5)
     assert_within_errors(flat(found.policy), flat(found.policy_se), slopes, 0.02)
 
@@ -210,10 +210,16 @@ def test_a_users_posterior_is_differentiated_through_its_updates(key):
     [
         (lambda x: TaperedThompson(jb.Beta(), x), BERNOULLI, 1.0),
         (lambda x: Thompson(jb.NormalInvChi2.noninformative(x)), GAUSSIAN, -0.25),
-        (lambda x: Thompson(jb.Normal.noninformative(x)), GAUSSIAN, 1.0),
+        (
+            lambda x: Thompson(jb.Normal.noninformative(x)),
+            jb.envs.Delayed(GAUSSIAN, 2, batch=2),
+            1.0,
+        ),
+        (lambda x: Discounted(Thompson(jb.Beta()), x), BERNOULLI, 0.8),
+        (lambda x: EpsilonGreedy(jax.tree_util.Partial(jnp.divide, x)), GAUSSIAN, 0.5),
     ],
 )
-def test_tapered_and_improper_policies_have_their_gradients(key, build, env, at):
+def test_variations_have_their_gradients(key, build, env, at):
     def regret(x):
         return jb.expected_regret(key, build(x), env, 20, 400_000)
 
@@ -237,6 +243,10 @@ def gp(lengthscale):
         (lambda x: (Optimist(jb.Normal(x, 1.0, 1.0)), GAUSSIAN), "Optimist has no score_log_prob"),
         (lambda x: (Thompson(), jb.envs.Gaussian(MEANS * x)), "only FromPrior"),
         (lambda x: (Thompson(), jb.envs.Gaussian(MEANS, x)), "only FromPrior"),
+        (lambda x: (Discounted(Thompson(), 0.9 * x), GAUSSIAN), "which pulls are forced"),
+        (lambda x: (Discounted(EpsilonGreedy(), 0.9 * x), GAUSSIAN), "moves the means"),
+        (lambda x: (EpsilonGreedy(x - 1), GAUSSIAN), "edge of a range"),
+        (lambda x: (EpsilonGreedy(lambda t: x / t), GAUSSIAN), "closes over a traced value"),
         (lambda x: (Thompson(gp(x)), GAUSSIAN), "Gaussian process|FiniteGP"),
         (lambda x: (Thompson(), jb.envs.FromPrior(gp(x))), "only FromPrior"),
     ],

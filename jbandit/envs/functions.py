@@ -1,0 +1,152 @@
+"""Functions on a box, for Bayesian optimisation. An action is a point of shape (d,)."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+from numpy.typing import ArrayLike
+
+from jbandit import _checks
+from jbandit.envs.base import Environment
+from jbandit.gp import Kernel, kernels
+from jbandit.gp.paths import Path
+from jbandit.numerics import random
+from jbandit.numerics.float64 import in_float64
+from jbandit.problem import Problem
+from jbandit.search import maximise
+
+_SLACK = (
+    1e-4  # by which a stated optimum may be exceeded, beside its size and the function's spread
+)
+
+
+class OnBox(Environment):
+    std: Array
+    _problem: Problem = eqx.field(static=True)
+
+    def _set_box(self, bounds: ArrayLike, std: ArrayLike) -> None:
+        self._problem = Problem(bounds=bounds)
+        self.std = _checks.scalar("std", std, _checks.NON_NEGATIVE)
+
+    @property
+    def bounds(self) -> Any:
+        return self._problem.bounds
+
+    def problem(self, horizon: int | None = None) -> Problem:
+        return dataclasses.replace(self._problem, horizon=horizon)
+
+    def _noise(self, key: Array) -> Array:
+        return self.std * random.normal(key, (), self.std.dtype)
+
+
+class Function(OnBox):
+    """Any JAX function, with normal noise. Where it is minimised, the reward is minus its value.
+
+    Args:
+        function: From a point of shape (d,) to a number.
+        bounds: (lower, upper) for each dimension.
+        optimum: Its best value in the box. A run that finds a clearly better one is an error.
+        std: The deviation of the noise.
+        minimize: Whether less is better.
+    """
+
+    function: Callable[[Array], Array]
+    optimum: Array
+    minimize: bool = eqx.field(static=True)
+
+    def __init__(
+        self,
+        function: Callable[[Array], Array],
+        bounds: ArrayLike,
+        optimum: ArrayLike,
+        std: ArrayLike = 0.0,
+        *,
+        minimize: bool = False,
+    ) -> None:
+        self._set_box(bounds, std)
+        self.function, self.optimum = function, _checks.scalar("optimum", optimum)
+        self.minimize = bool(minimize)
+        try:
+            value = jax.eval_shape(lambda x: jnp.asarray(function(x)), self.bounds[:, 0])
+        except TypeError as error:
+            raise ValueError(
+                f"function must be one that JAX can trace, but: {str(error).splitlines()[0]}; "
+                "for any other, call the policy's select and update yourself"
+            ) from error
+        if value.size != 1:
+            raise ValueError(f"function must return one number, but returns shape {value.shape}")
+
+    def draw(self, key: Array) -> Array:
+        """The instance is the spread of the function, against which rounding is judged."""
+        lower, upper = self._problem.inner_bounds()
+        shares = random.uniform(jax.random.key(0), (32, len(lower)), lower.dtype)
+        values = jax.vmap(self._value)(lower[None] + shares * (upper - lower)[None])
+        return jnp.nanmedian(jnp.abs(values - self._sign * self.optimum))
+
+    def reward(self, key: Array, instance: Array, action: Array, context: Any = None) -> Array:
+        return self._value(action) + self._noise(key)
+
+    def regret(self, instance: Array, action: Array, context: Any = None) -> Array:
+        gap = self._sign * self.optimum - self._value(action)
+        is_beaten = gap < -_SLACK * (jnp.abs(self.optimum) + instance)
+        return jnp.where(is_beaten, jnp.nan, jnp.maximum(gap, 0))
+
+    @property
+    def _sign(self) -> int:
+        return -1 if self.minimize else 1
+
+    def _value(self, x: Array) -> Array:
+        return self._sign * jnp.asarray(self.function(x), float).reshape(())
+
+
+class _Drawn(NamedTuple):
+    path: Path
+    optimum: Array
+
+
+class GPDraw(OnBox):
+    """A fresh draw from a Gaussian process for each run, as a sum of 1,024 random sine waves.
+
+    Its maximum is searched for from 32 of 8,192 points. That finds it while the box spans few
+    lengthscales in few dimensions; a point that beats it has regret 0.
+
+    Args:
+        kernel: `SquaredExponential`, `Matern` or `RationalQuadratic`.
+        bounds: (lower, upper) for each dimension.
+        std: The deviation of the noise.
+    """
+
+    kernel: Kernel
+
+    def __init__(self, kernel: Kernel, bounds: ArrayLike, std: ArrayLike = 0.0) -> None:
+        kernels.require_kernel(kernel)
+        self._set_box(bounds, std)
+        self.kernel = kernel
+        jax.eval_shape(lambda: Path.draw(jax.random.key(0), kernel, len(self.bounds)))
+
+    def draw(self, key: Array) -> _Drawn:
+        path = Path.draw(random.next_key(key), self.kernel, len(self.bounds))
+        lower, upper = self._problem.inner_bounds()
+        return _Drawn(path, _highest(key, path, upper - lower))
+
+    def reward(self, key: Array, instance: _Drawn, action: Array, context: Any = None) -> Array:
+        return self._value(instance, action) + self._noise(key)
+
+    def regret(self, instance: _Drawn, action: Array, context: Any = None) -> Array:
+        return jnp.maximum(instance.optimum - self._value(instance, action), 0)
+
+    def _value(self, instance: _Drawn, x: Array) -> Array:
+        return instance.path((x - self._problem.inner_bounds()[0])[None])[0]
+
+
+@in_float64
+def _highest(key: Array, path: Path, size: Array) -> Array:
+    unit, candidates = (
+        jnp.sqrt((path.weights**2).sum()),
+        random.uniform(key, (8192, len(size)), size.dtype),
+    )
+    return unit * maximise(lambda u: path(u * size[None]) / unit, candidates, 32)[1]

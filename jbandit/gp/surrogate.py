@@ -1,0 +1,123 @@
+"""The Gaussian process of Bayesian optimisation, on a fixed capacity of observations."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax.numpy as jnp
+from jax import Array
+from numpy.typing import ArrayLike
+
+from jbandit._pytree import Module, replace
+from jbandit.coordinates import Chart, Units
+from jbandit.gp import information, inputs, kernels
+from jbandit.gp.kernels import Kernel
+from jbandit.gp.paths import Path
+from jbandit.gp.regression import Regression, Solved
+from jbandit.numerics import random
+from jbandit.numerics.float64 import in_float64
+
+_MOST_STEPS, _TOLERANCE = 40, 1e-4
+# The deviations of the logs of the parameters about their first guesses.
+_KERNEL_DOUBT, _NOISE_DOUBT = 1.5, 3.0
+
+
+class Surrogate(Module):
+    """A regression whose inputs are `corner + size * u`, for u in the unit cube of the problem.
+
+    Its targets are `(reward - centre) / spread`. All but `predict` and the gains work on u and on
+    those targets, and expect float64.
+
+    Attributes:
+        kernel, noise_variance, mean: As last fitted, on those scales.
+    """
+
+    kernel: Kernel
+    noise_variance: Array
+    mean: Array
+    _corner: Array
+    _size: Array
+    _centre: Array
+    _spread: Array
+    _seen: Any  # the observations
+
+    def predict(self, points: ArrayLike) -> tuple[Array, Array]:
+        """The posterior mean and variance of the reward's mean, in the problem's own units."""
+        x = inputs.points("points", points, like=self._seen.units)
+        return information.require_factored(_predict(self, x))
+
+    @property
+    def information_gain(self) -> Array:
+        """1/2 log det(I + K / noise_variance) at the points so far, under the present kernel."""
+        return _gain(self)
+
+    def refitted(self) -> Self:
+        """With standardised targets, and the parameters of greatest posterior density."""
+        from jbandit.fitting import converge  # optax is slow to import
+
+        seen, n = self._seen, jnp.maximum(self._seen.t, 1)
+        centre = jnp.where(seen.counted, seen.excess, 0).sum() / n
+        spread = jnp.sqrt(jnp.where(seen.counted, (seen.excess - centre) ** 2, 0).sum() / n)
+        scaled = replace(self, _centre=centre, _spread=jnp.where(spread > 0, spread, 1))
+        chart = Chart(scaled._regression(), Units())
+
+        def surprise(position: list[Array]) -> Array:
+            doubts = (_NOISE_DOUBT if x == "noise_variance" else _KERNEL_DOUBT for x in chart.names)
+            moves = zip(position, chart.start, doubts, strict=True)
+            penalty = sum((((x - start) / doubt) ** 2).sum() for x, start, doubt in moves) / 2
+            return penalty - chart.model_at(position).floored().log_evidence()
+
+        best = chart.model_at(converge(surprise, chart.start, _MOST_STEPS, _TOLERANCE)[0])
+        return replace(
+            scaled, kernel=best.kernel, noise_variance=best.noise_variance, mean=best.mean
+        )
+
+    def moments(self) -> Callable[[Array], tuple[Array, Array]]:
+        """A function from u to the posterior mean and deviation, in prior deviations."""
+        solved, unit = self._solved(), self._prior_deviation()
+
+        def at(u: Array) -> tuple[Array, Array]:
+            mean, variance = solved.predict(self._inputs(u))
+            return (mean - self.mean) / unit, jnp.sqrt(variance / unit**2 + 1e-14)
+
+        return at
+
+    def draw(self, key: Array) -> Callable[[Array], Array]:
+        """A posterior path on the same scale: by Matheron's rule, a prior one moved to the data."""
+        path_key, seen = random.next_key(key), self._seen
+        path, unit = Path.draw(path_key, self.kernel, seen.units.shape[1]), self._prior_deviation()
+        fit = self._regression().floored()
+        noise = jnp.sqrt(fit.noise_variance) * random.normal(key, seen.excess.shape, unit.dtype)
+        unexplained = self._targets() - path(self._inputs(seen.units)) - noise
+        solved = Solved(replace(fit, _points=self._inputs(seen.units), _targets=unexplained))
+        return lambda u: (
+            (path(self._inputs(u)) + solved.predict(self._inputs(u))[0] - self.mean) / unit
+        )
+
+    def _inputs(self, u: Array) -> Array:
+        return self._corner[None] + self._size[None] * u
+
+    def _targets(self) -> Array:
+        return (self._seen.excess - self._centre) / self._spread
+
+    def _prior_deviation(self) -> Array:
+        corners = jnp.stack([self._corner, self._corner + self._size])
+        return jnp.sqrt(kernels.diagonal(self.kernel, corners).max())
+
+    def _regression(self) -> Regression:
+        x, options = self._inputs(self._seen.units), {"mean": self.mean, "mask": self._seen.counted}
+        return Regression(self.kernel, x, self._targets(), self.noise_variance, **options)
+
+    def _solved(self) -> Solved:
+        fit = self._regression().floored()
+        return Solved(replace(fit, _points=fit._points.value, _targets=fit._targets.value))
+
+
+@in_float64
+def _predict(model: Surrogate, x: Array) -> tuple[Array, Array]:
+    mean, variance = model._solved().predict(model._inputs(model._seen.to_unit(x)))
+    return model._seen.offset + model._centre + model._spread * mean, model._spread**2 * variance
+
+
+@in_float64
+def _gain(model: Surrogate) -> Array:
+    return model._solved().gain

@@ -1,0 +1,230 @@
+"""Bayesian optimisation in a box, or among the rows of a table."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from numpy.typing import ArrayLike
+
+from jbandit import _checks
+from jbandit._pytree import Module, replace
+from jbandit.gp import Kernel, Matern, kernels
+from jbandit.gp.paths import Path
+from jbandit.gp.surrogate import Surrogate
+from jbandit.numerics import random
+from jbandit.numerics.float64 import in_float64
+from jbandit.numerics.lanes import first_largest
+from jbandit.policies.acquisition import log_expected_improvement
+from jbandit.policies.base import Policy
+from jbandit.policies.observations import Observations, capacity_for
+from jbandit.problem import Problem
+from jbandit.search import maximise
+
+_MOST_OBSERVATIONS = 4096
+_SCATTERED, _NEARBY, _STARTS = 1024, 256, 8
+_INITIAL_CHOICES = 16
+_FIRST_NOISE = 1e-3
+
+
+class BayesOptState(Module):
+    """What `BayesOpt` knows.
+
+    Attributes:
+        posterior: The model, with `predict(points)`, `information_gain` and the fitted `kernel`.
+        t: The number of observations.
+        points, rewards: The observations, in the first `t` rows.
+    """
+
+    posterior: Surrogate
+
+    @property
+    def t(self) -> Array:
+        return self.posterior._seen.t
+
+    @property
+    def points(self) -> Array:
+        return self.posterior._seen.points
+
+    @property
+    def rewards(self) -> Array:
+        return self.posterior._seen.rewards
+
+
+class BayesOpt(Policy):
+    """Maximises the reward, with a Gaussian process that is fitted as the data arrive.
+
+    Args:
+        n_initial: How many observations come first, spread out. By default 2 d + 1.
+        acquisition: "ei" for log expected improvement, "ucb", or "thompson" for a posterior path.
+        kernel: By default Matern 5/2, with a lengthscale for each dimension.
+        noise_variance: Of a reward.
+        refit: If true, inputs are scaled to the unit cube and rewards to unit variance, and the
+            kernel and the noise are first guesses on those scales. If false, both must be given,
+            and are used as they are, in the problem's own units and with a prior mean of 0.
+        beta: "ucb" is mean + sqrt(beta) std. A number, or a JAX function of the step, from 1.
+        repeats: Whether a table's row may be tried again before all the others have been.
+        capacity: The most observations; by default the horizon, or else 128. A step costs its cube.
+    """
+
+    n_initial: int | None = eqx.field(static=True)
+    acquisition: str = eqx.field(static=True)
+    kernel: Kernel | None
+    noise_variance: Array | None
+    refit: bool = eqx.field(static=True)
+    beta: Any
+    repeats: bool = eqx.field(static=True)
+    capacity: int | None = eqx.field(static=True)
+
+    def __init__(
+        self,
+        n_initial: int | None = None,
+        acquisition: Literal["ei", "ucb", "thompson"] = "ei",
+        *,
+        kernel: Kernel | None = None,
+        noise_variance: ArrayLike | None = None,
+        refit: bool = True,
+        beta: ArrayLike | Callable[[Array], Array] = 4.0,
+        repeats: bool = False,
+        capacity: int | None = None,
+    ) -> None:
+        if acquisition not in ("ei", "ucb", "thompson"):
+            raise ValueError(
+                f"acquisition must be 'ei', 'ucb' or 'thompson', but is {acquisition!r}"
+            )
+        if not refit and (kernel is None or noise_variance is None):
+            raise ValueError("with refit=False, give both the kernel and the noise_variance")
+        if kernel is not None:
+            kernels.require_kernel(kernel)
+        if noise_variance is not None:
+            noise_variance = _checks.scalar("noise_variance", noise_variance, _checks.NON_NEGATIVE)
+        self.n_initial = None if n_initial is None else _checks.whole("n_initial", n_initial)
+        self.capacity = None if capacity is None else _checks.whole("capacity", capacity)
+        self.beta = beta if callable(beta) else _checks.scalar("beta", beta, _checks.NON_NEGATIVE)
+        self.acquisition, self.kernel, self.noise_variance = acquisition, kernel, noise_variance
+        self.refit, self.repeats = bool(refit), bool(repeats)
+
+    def init(self, problem: Problem) -> BayesOptState:
+        capacity = capacity_for(problem, self.capacity)
+        if capacity > _MOST_OBSERVATIONS:
+            raise ValueError(
+                f"BayesOpt takes {_MOST_OBSERVATIONS:,} observations, not {capacity:,}"
+            )
+        seen = Observations.empty(problem, capacity)
+        corner, size = (seen.lower, seen.upper - seen.lower)
+        if self.refit:
+            corner, size = jnp.zeros_like(corner), jnp.ones_like(size)
+        kernel, noise = self._first_guess(len(size))
+        jax.eval_shape(kernel.evaluate, size, size)
+        if self.acquisition == "thompson":
+            jax.eval_shape(lambda: Path.draw(jax.random.key(0), kernel, len(size)))
+        zero = jnp.zeros(())
+        return BayesOptState(Surrogate(kernel, noise, zero, corner, size, zero, zero + 1, seen))
+
+    def select(self, key: Array, state: BayesOptState, context: Any = None) -> Array:
+        return _as_action(state, _propose(self, _checks.key(key), state.posterior))
+
+    def update(
+        self, state: BayesOptState, action: ArrayLike, reward: ArrayLike, context: Any = None
+    ) -> BayesOptState:
+        seen = state.posterior._seen.add(action, reward)
+        model = replace(state.posterior, _seen=seen)
+        if not self.refit:
+            return BayesOptState(replace(model, _centre=-seen.offset))
+        return BayesOptState(_refitted(self, model))
+
+    def recommend(self, state: BayesOptState) -> Array:
+        """The point, or the row, of highest posterior mean."""
+        return _as_action(state, _best_mean(state.posterior))
+
+    def _first_guess(self, d: int) -> tuple[Kernel, Array]:
+        # Distances in a cube grow as the root of its dimension.
+        kernel = self.kernel or Matern(2.5, jnp.full(d, 0.3 * math.sqrt(d)))
+        noise = _FIRST_NOISE if self.noise_variance is None else self.noise_variance
+        return jax.tree.map(_as_array, kernel), jnp.maximum(noise, 1e-30).astype(float)
+
+    def _objective(self, key: Array, model: Surrogate) -> Callable[[Array], Array]:
+        if self.acquisition == "thompson":
+            return model.draw(key)
+        moments, seen = model.moments(), model._seen
+        if self.acquisition == "ucb":
+            width = jnp.sqrt(self.beta(seen.t + 1.0) if callable(self.beta) else self.beta)
+            return lambda u: (both := moments(u))[0] + width * both[1]
+        incumbent = jnp.where(seen.counted, moments(seen.units)[0], -jnp.inf).max()
+        return lambda u: log_expected_improvement(*moments(u), incumbent)
+
+
+@in_float64
+def _refitted(policy: BayesOpt, model: Surrogate) -> Surrogate:
+    """From the first guess each time, so that an early fit to few data leaves no trace."""
+    kernel, noise = policy._first_guess(len(model._size))
+    return replace(model, kernel=kernel, noise_variance=noise, mean=jnp.zeros(())).refitted()
+
+
+@in_float64
+def _propose(policy: BayesOpt, key: Array, model: Surrogate) -> Array:
+    """A point of the unit cube, or a row."""
+    seen, other_key = model._seen, random.next_key(key)
+
+    def by_model() -> Array:
+        objective = policy._objective(other_key, model)
+        if seen.rows is None:
+            return maximise(objective, _candidates(key, seen), _STARTS)[0]
+        scores = _at_rows(objective, seen)
+        return random.argmax(key, scores if policy.repeats else seen.untried_first(scores))
+
+    n_initial = policy.n_initial or 2 * seen.units.shape[1] + 1
+    return lax.cond(seen.t < n_initial, lambda: _spread_out(key, seen), by_model)
+
+
+@in_float64
+def _best_mean(model: Surrogate) -> Array:
+    seen, moments = model._seen, model.moments()
+    if seen.rows is None:
+        return maximise(
+            lambda u: moments(u)[0], _candidates(jax.random.key(jnp.uint32(0)), seen), _STARTS // 2
+        )[0]
+    means = _at_rows(lambda u: moments(u)[0], seen)
+    return jnp.where(jnp.isnan(means).any(), -1, first_largest(means))
+
+
+def _at_rows(function: Callable[[Array], Array], seen: Observations) -> Array:
+    return lax.map(lambda u: function(u[None])[0], seen.rows, batch_size=2048)
+
+
+def _candidates(key: Array, seen: Observations) -> Array:
+    """All over the cube, and at several distances from the best observation."""
+    d, dtype = seen.units.shape[1], seen.units.dtype
+    points = random.polar(key, (_SCATTERED + _NEARBY, d), dtype)
+    best = seen.units[first_largest(jnp.where(seen.counted, seen.excess, -jnp.inf))]
+    steps = jnp.geomspace(1e-3, 0.3, _NEARBY)[:, None] * points.normal()[:_NEARBY]
+    return jnp.concatenate([jnp.clip(best[None] + steps, 0, 1), points.unit[_NEARBY:]])
+
+
+def _spread_out(key: Array, seen: Observations) -> Array:
+    """Of a few random choices, the farthest from all observations: Mitchell's best candidate."""
+    dtype = seen.units.dtype
+    if seen.rows is None:
+        choices = units = random.uniform(key, (_INITIAL_CHOICES, seen.units.shape[1]), dtype)
+    else:
+        luck = seen.untried_first(random.uniform(key, seen.rows.shape[:1], dtype))
+        choices = lax.top_k(luck, min(_INITIAL_CHOICES, len(luck)))[1]
+        units = seen.rows[choices]
+    steps = jnp.abs(units[:, None] - seen.units[None])
+    if seen.rows is None:  # around a torus, or the faces of the box would draw every point
+        steps = jnp.minimum(steps, 1 - steps)
+    return choices[first_largest(jnp.where(seen.counted[None], (steps**2).sum(2), jnp.inf).min(1))]
+
+
+def _as_action(state: BayesOptState, found: Array) -> Array:
+    seen = state.posterior._seen
+    if not _checks.is_traced(found) and not (found >= 0).all():
+        raise ValueError("the model gives NaN: its kernel is no covariance, or a reward was NaN")
+    return found if seen.rows is not None else seen.from_unit(found[None])[0]
+
+
+def _as_array(leaf: Any) -> Any:
+    return jnp.asarray(leaf, float) if isinstance(leaf, float) else leaf

@@ -1,0 +1,159 @@
+"""The points tried in a box or a table, their rewards, and a search that needs no more."""
+
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
+
+from jbandit import _checks
+from jbandit._pytree import Module, jit, replace
+from jbandit.numerics import random
+from jbandit.numerics.lanes import pinned
+from jbandit.policies.base import Policy
+from jbandit.problem import Problem
+
+_USUAL_CAPACITY = 128
+
+
+class Observations(Module):
+    """Arrays of a fixed capacity, of which the first `t` entries count.
+
+    Attributes:
+        points: Where the observations were made.
+        rewards: What they gave.
+        units: The points, in the unit cube that the box or the table spans.
+        excess: The rewards less `offset`, which is the first, so that they keep their digits.
+        rows: A table's points in the unit cube, or None for a box.
+        pulls: Of each row.
+    """
+
+    t: Array
+    units: Array
+    excess: Array
+    offset: Array
+    lower: Array
+    upper: Array
+    rows: Array | None
+    pulls: Array | None
+
+    @classmethod
+    def empty(cls, problem: Problem, capacity: int) -> Self:
+        rows = pulls = None
+        if problem.bounds is not None:
+            lower, upper = problem.inner_bounds()
+        elif problem.points is not None:
+            lower, size = problem.points.min(0), np.ptp(problem.points, 0)
+            size = np.where(size > 0, size, np.abs(lower) + 1)
+            upper, rows = lower + size, jnp.asarray((problem.points - lower) / size, float)
+            pulls = jnp.zeros(len(rows), jnp.int32)
+        else:
+            raise ValueError(
+                "the problem needs bounds or points, as envs.Function and envs.Table give"
+            )
+        units, corners = (
+            jnp.zeros((capacity, len(lower))),
+            (jnp.asarray(x, float) for x in (lower, upper)),
+        )
+        return cls(jnp.int32(0), units, jnp.zeros(capacity), jnp.zeros(()), *corners, rows, pulls)  # type: ignore
+
+    @property
+    def counted(self) -> Array:
+        return jnp.arange(len(self.excess), dtype=jnp.int32) < self.t
+
+    @property
+    def points(self) -> Array:
+        return jnp.where(self.counted[:, None], self.from_unit(self.units), 0)
+
+    @property
+    def rewards(self) -> Array:
+        return jnp.where(self.counted, self.offset + self.excess, 0)
+
+    def to_unit(self, x: Array) -> Array:
+        return (x - self.lower[None]) / (self.upper - self.lower)[None]
+
+    def from_unit(self, u: Array) -> Array:
+        lower, upper = self.lower[None], self.upper[None]
+        return jnp.where(u <= 0.5, lower + u * (upper - lower), upper - (1 - u) * (upper - lower))
+
+    def untried_first(self, scores: Array) -> Array:
+        """Scores of a table's rows, less those of rows tried more often than another."""
+        assert self.pulls is not None
+        return jnp.where(self.pulls == self.pulls.min(), scores, -jnp.inf)
+
+    def add(self, action: ArrayLike, reward: ArrayLike) -> Self:
+        """Under a transformation, a fault makes the rewards NaN. Otherwise it is raised."""
+        capacity, d = self.units.shape
+        dtype, is_concrete = self.excess.dtype, not _checks.is_traced(self.t, reward)
+        if is_concrete and int(self.t) >= capacity:
+            raise ValueError(
+                f"there is room for {capacity} observations; give the policy more capacity"
+            )
+        if self.rows is not None:
+            action, rounded = _checks.pull(action, reward, len(self.rows), dtype)
+        else:
+            action, rounded = (
+                _checks.floats("action", action, dtype=dtype),
+                _checks.scalar("reward", reward),
+            )
+            if action.shape != (d,) and (action.shape, d) != ((), 1):
+                raise ValueError(f"action must have shape ({d},), but has shape {action.shape}")
+        lost = _checks.numbers("reward", reward) - np.asarray(rounded) if is_concrete else 0.0
+        return self._add(action, jnp.asarray(rounded, dtype), np.asarray(lost, dtype))
+
+    @jit
+    def _add(self, action: Array, reward: Array, lost: Array) -> Self:
+        offset, pulls = jnp.where(self.t == 0, reward, self.offset), self.pulls
+        if self.rows is None or pulls is None:
+            unit = self.to_unit(action.reshape(1, -1))[0]
+        else:
+            unit, pulls = self.rows[action], pulls.at[action].add(1)
+        excess = self.excess.at[self.t].set(pinned(reward - offset) + lost)
+        excess = jnp.where(self.t < len(excess), excess, jnp.nan)
+        units = self.units.at[self.t].set(unit)
+        return replace(self, t=self.t + 1, units=units, excess=excess, offset=offset, pulls=pulls)
+
+
+def capacity_for(problem: Problem, capacity: int | None) -> int:
+    if not isinstance(problem, Problem):
+        raise ValueError(f"problem must be a jb.Problem(bounds=...), but is {problem!r}")
+    if capacity and (problem.horizon or 0) > capacity:
+        raise ValueError(
+            f"there is room for {capacity} observations, but the horizon is {problem.horizon}"
+        )
+    return capacity or problem.horizon or _USUAL_CAPACITY
+
+
+class _Best(Module):
+    t: Array
+    action: Array
+    reward: Array
+    space: Observations
+
+
+class RandomSearch(Policy):
+    """Uniform points of a box, or a table's rows in random order. It recommends the best seen."""
+
+    def init(self, problem: Problem) -> _Best:
+        space = Observations.empty(problem, 1)
+        first = space.lower if space.rows is None else jnp.int32(0)
+        return _Best(space.t, first, jnp.full((), -jnp.inf), space)
+
+    @jit
+    def select(self, key: Array, state: _Best, context: Any = None) -> Array:
+        space = state.space
+        if space.rows is None:
+            return space.from_unit(random.uniform(key, space.units.shape, space.units.dtype))[0]
+        return random.argmax(key, space.untried_first(jnp.zeros(len(space.rows))))
+
+    def update(
+        self, state: _Best, action: ArrayLike, reward: ArrayLike, context: Any = None
+    ) -> _Best:
+        space = replace(state.space.add(action, reward), t=state.space.t)
+        action = jnp.asarray(action, state.action.dtype).reshape(state.action.shape)
+        best = jnp.where(space.offset > state.reward, action, state.action)
+        return _Best(state.t + 1, best, jnp.maximum(space.offset, state.reward), space)
+
+    def recommend(self, state: _Best) -> Array:
+        return state.action
