@@ -6,12 +6,16 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 
-def options(description: str | None, **sizes: int) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=description)
+def parser(description: str | None, **sizes: int) -> argparse.ArgumentParser:
+    command = argparse.ArgumentParser(description=description)
     for name, default in sizes.items():
-        parser.add_argument(f"--{name}", type=int, default=default, help="(%(default)s)")
-    parser.add_argument("--out", type=Path, default=Path("results"), help="folder for the figure")
-    return parser.parse_args()
+        command.add_argument(f"--{name}", type=int, default=default, help="(%(default)s)")
+    command.add_argument("--out", type=Path, default=Path("results"), help="folder for the figure")
+    return command
+
+
+def options(description: str | None, **sizes: int) -> argparse.Namespace:
+    return parser(description, **sizes).parse_args()
 
 
 def save(figure: Figure, folder: Path, script: str) -> None:

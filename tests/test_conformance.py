@@ -15,12 +15,15 @@ from jbandit.testing import check_environment, check_kernel, check_policy, check
 
 GP = gp.FiniteGP(gp.Matern(2.5, 0.5), [0.0, 0.4, 1.0], 0.3)
 ARMS, LINEAR = envs.Gaussian([0.0, 0.5, 1.0]), envs.Linear(3, 2)
+TABLE = envs.Table([0.0, 1.0, 1.0, 3.0], [1.0, 2.0, 3.0, 0.0])
 ON_A_GP = "GPUCB IRGPUCB PIMS ExpectedImprovement ProbabilityOfImprovement MaxVariance".split()  # noqa: SIM905
 BUILT_INS = [
     *((check_policy, getattr(policies, name)()) for name in POLICIES.values()),
     *((check_policy, getattr(policies, name)(GP)) for name in ON_A_GP),
     (check_policy, policies.IGPUCB(GP, 1.0)),
     (check_policy, policies.LinUCB(), LINEAR),
+    (check_policy, policies.BayesOpt(2, "ucb"), TABLE, 4),
+    (check_policy, policies.RandomSearch(), TABLE),
     (check_policy, policies.Discounted(policies.UCB1(), 0.9)),
     (check_policy, policies.SlidingWindow(policies.UCB1(), 5)),
     *(
@@ -40,6 +43,9 @@ BUILT_INS = [
     (check_environment, envs.Drifting([0.0, 1.0], 0.1)),
     (check_environment, envs.Delayed(ARMS, 2, batch=3)),
     (check_environment, LINEAR),
+    (check_environment, TABLE),
+    (check_environment, envs.branin(0.1)),
+    (check_environment, envs.GPDraw(gp.Matern(), (0, 1))),
     (check_environment, envs.Classification([[0.0], [1.0], [3.0]], ["a", "b", "a"])),
     *(
         (check_kernel, x())

@@ -22,6 +22,8 @@ SMALL = {
     "regret_map": "--runs 4 --horizon 20 --grid 3",
     "wrong_models": "--runs 4 --horizon 100",
     "contextual": "--runs 2 --horizon 20",
+    "acquisitions": "--runs 2 --horizon 7 --functions 1",
+    "measured_table": "table.csv --target y --runs 2 --horizon 5",
     "proof_chain": "--runs 2 --horizon 10 --points 10",
 }
 EXPERIMENTS = sorted({path.stem for path in ROOT.glob("experiments/*.py")} - {"common"})
@@ -34,6 +36,8 @@ PAGES = [
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_an_experiment_draws_its_figure(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("table.csv").write_text("x,y\n0,1\n2,5\n2,4\n3,2\n")
     monkeypatch.syspath_prepend(ROOT / "experiments")
     monkeypatch.setattr(sys, "argv", [name, "--out", str(tmp_path), *SMALL[name].split()])
     runpy.run_path(os.fspath(ROOT / "experiments" / f"{name}.py"), run_name="__main__")

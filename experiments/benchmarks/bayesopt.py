@@ -40,7 +40,10 @@ def botorch_run(name: str, seed: int) -> tuple[float, float]:
     start, bounds = time.perf_counter(), function.bounds.double()
     x = botorch.utils.draw_sobol_samples(bounds, n_initial, 1, seed=seed)[:, 0]
     while len(x) < horizon:
-        y, scaling = function(x)[:, None], botorch.models.transforms.Normalize(x.shape[1], bounds=bounds)
+        y, scaling = (
+            function(x)[:, None],
+            botorch.models.transforms.Normalize(x.shape[1], bounds=bounds),
+        )
         model = botorch.models.SingleTaskGP(x, y, input_transform=scaling)
         botorch.fit_gpytorch_mll(gpytorch.mlls.ExactMarginalLogLikelihood(model.likelihood, model))
         rule = botorch.acquisition.LogExpectedImprovement(model, y.max())
@@ -49,7 +52,16 @@ def botorch_run(name: str, seed: int) -> tuple[float, float]:
 
 
 def beside_botorch(*names: str) -> None:
-    row("function", "quartiles", "BoTorch's", "p, ours worse", "s a run", "BoTorch's", "ratio", "cold")
+    row(
+        "function",
+        "quartiles",
+        "BoTorch's",
+        "p, ours worse",
+        "s a run",
+        "BoTorch's",
+        "ratio",
+        "cold",
+    )
     for name in names:
         make, _, _, n_initial, horizon = PROBLEMS[name]
         seconds = []
@@ -59,13 +71,20 @@ def beside_botorch(*names: str) -> None:
             seconds.append((time.perf_counter() - start) / SEEDS)
         n_cores = len(os.sched_getaffinity(0))
         with multiprocessing.get_context("spawn").Pool(n_cores) as pool:
-            theirs, times = np.transpose(pool.map(functools.partial(botorch_run, name), range(SEEDS), 1))
+            theirs, times = np.transpose(
+                pool.map(functools.partial(botorch_run, name), range(SEEDS), 1)
+            )
         ours, pace = ds.simple_regret.values[0, :, -1], times.mean() / n_cores
-        quartiles = (", ".join(f"{x:.2g}" for x in np.quantile(r, [0.25, 0.5, 0.75])) for r in (ours, theirs))
+        quartiles = (
+            ", ".join(f"{x:.2g}" for x in np.quantile(r, [0.25, 0.5, 0.75])) for r in (ours, theirs)
+        )
         worse = stats.mannwhitneyu(ours, theirs, alternative="greater").pvalue
         row(name, *quartiles, worse, seconds[1], pace, pace / seconds[1], pace / seconds[0])
 
 
 if __name__ == "__main__":
     tuned, others = list(PROBLEMS)[:2], list(PROBLEMS)[2:]
-    main(__doc__, {"tuned": lambda: beside_botorch(*tuned), "others": lambda: beside_botorch(*others)})
+    main(
+        __doc__,
+        {"tuned": lambda: beside_botorch(*tuned), "others": lambda: beside_botorch(*others)},
+    )

@@ -6,7 +6,7 @@ from typing import Any
 import jbandit as jb
 from jbandit.cli import output
 
-# Every policy that needs no arguments, and no context.
+# Every policy that needs no arguments, and plays on plain arms.
 POLICIES = {
     "thompson": "Thompson",
     "chk": "CHK",

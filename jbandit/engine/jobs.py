@@ -118,7 +118,8 @@ class Job:
         self._start, self._advance = _compiled(
             self._program, self._types, self._problem, self._machine
         )
-        self._arrays = jax.device_put(self._arrays, self._machine.sharding(split=False))
+        everywhere = self._machine.sharding(split=False) or self._machine.devices[0]
+        self._arrays = jax.device_put(self._arrays, everywhere)
 
     def tasks(self) -> Iterator[Task]:
         size = len(self._machine.devices) * self._program.batching.width

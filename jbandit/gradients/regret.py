@@ -89,14 +89,13 @@ class _Study(NamedTuple):
         horizon, runs = _checks.whole("horizon", horizon), _checks.whole("runs", runs)
         parts, arrays = split((policy, env))
         study = cls(parts, loop.problem_of(env, horizon), runs, len(split(policy)[1]))
-        with jax.core.eval_context():
-            return study, [x if _checks.is_traced(x) else in_working_precision(x) for x in arrays]
+        return study, _as_arrays(arrays)
 
     def estimate(
         self, key: Array, arrays: list[Array], places: list[int]
     ) -> tuple[Estimate, dict[int, Estimate]]:
         """The regret, and its gradient in each of the arrays at `places`."""
-        arrays, horizon = refuse_gradient(arrays, _NO_SECOND), self.problem.horizon or 1
+        arrays, horizon = refuse_gradient(_as_arrays(arrays), _NO_SECOND), self.problem.horizon or 1
         policy, env = self.parts.fill(arrays)
         if not _checks.is_traced(env):
             with jax.core.eval_context():
@@ -118,6 +117,11 @@ class _Study(NamedTuple):
             return regret, slopes | more
         parts, ready = split(prepared(policy, env, horizon))
         return estimate(Scorer(parts, self.problem), ready, key, self.runs)[0], slopes
+
+
+def _as_arrays(leaves: list[Any]) -> list[Array]:
+    with jax.core.eval_context():
+        return [x if _checks.is_traced(x) else in_working_precision(x) for x in leaves]
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))

@@ -273,4 +273,4 @@ def test_the_command_names_every_policy_that_needs_no_arguments():
 
     kinds = {name: getattr(policies, name) for name in policies.__all__}
     found = {name for name, x in kinds.items() if issubclass(x, jb.Policy) and needs_nothing(x)}
-    assert found - {"LinUCB"} == set(POLICIES.values())
+    assert found - {"LinUCB", "BayesOpt", "RandomSearch"} == set(POLICIES.values())

@@ -17,6 +17,8 @@ GP = jb.gp.FiniteGP(jb.gp.Matern(0.5, 0.2), ARMS, 0.1)
 STUDIES = {
     "Thompson": (jb.policies.Thompson(), jb.envs.Gaussian(ARMS)),
     "Beta": (jb.policies.Thompson(jb.Beta()), jb.envs.FromPrior(jb.Beta(), 12)),
+    "BayesOpt": (jb.policies.BayesOpt(), jb.envs.branin()),
+    "linear": (jb.policies.InformationDirected(jb.LinearModel()), jb.envs.Linear(3, 2)),
     "GP-UCB": (jb.policies.GPUCB(GP), jb.envs.RKHS(GP)),
     "GP Thompson": (jb.policies.Thompson(GP), jb.envs.FromPrior(GP)),
 }
