@@ -16,7 +16,9 @@ from jbandit.coordinates import Chart
 T = TypeVar("T")
 Position = list[Array]
 
-_QUASI_NEWTON = optax.lbfgs()
+_QUASI_NEWTON = optax.lbfgs(
+    linesearch=optax.scale_by_zoom_linesearch(10, initial_guess_strategy="one")
+)
 _MOST_STEPS, _TOLERANCE = 500, 1e-10
 
 
@@ -119,7 +121,7 @@ def _converged(objective: Objective, start: Position) -> tuple[Position, Array]:
 
 
 @jit
-def _first_state(optimizer: Any, position: Position) -> Any:
+def _first_state(optimizer: Any, position: Any) -> Any:
     return jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), optimizer.init(position))
 
 

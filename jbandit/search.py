@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from jbandit.numerics.lanes import first_largest
 
-_MOST_STEPS, _TOLERANCE = 50, 1e-9
+_MOST_STEPS, _TOLERANCE = 40, 1e-7
 
 
 def maximise(

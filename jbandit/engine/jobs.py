@@ -106,6 +106,7 @@ class Job:
         rules = Rules(parts, fingerprinted(record, self.policy, self._problem))
         survey, self.reading, self.digest = _survey(rules, self._types, self._problem, machine)
         self.multiplies_matrices = survey.multiplies_matrices
+        self.factors_matrices = survey.factors_matrices
         batching = lay_out(survey, max(1, len(cells) * len(runs)), horizon, machine)
         reading_bytes = batching.width * n_bytes(self.reading)
         self._program = Program(rules, batching, readings_per_call(reading_bytes, machine))

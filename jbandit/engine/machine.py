@@ -60,7 +60,7 @@ class Machine(NamedTuple):
             return one
         split = self.sharding(split=True)
         specs = {"in_specs": (PartitionSpec(), split.spec), "out_specs": split.spec}
-        return jax.shard_map(one, mesh=split.mesh, check_vma=False, **specs)  # type: ignore
+        return jax.shard_map(one, mesh=split.mesh, check_vma=False, **specs)
 
 
 def _n_cores() -> int:

@@ -240,8 +240,7 @@ def _total(term: Callable[..., Array], *vectors: Array) -> Array:
     """Spelled out over a few dimensions, so that XLA vectorises over the points instead."""
     if len(vectors[0]) > 32:
         return term(*vectors).sum()
-    terms = (term(*(vector[i] for vector in vectors)) for i in range(len(vectors[0])))
-    return functools.reduce(operator.add, terms)
+    return functools.reduce(operator.add, map(term, *map(jnp.unstack, vectors)))
 
 
 def _per_dimension(name: str, value: ArrayLike) -> Array:

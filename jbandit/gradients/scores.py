@@ -82,11 +82,8 @@ class InstanceScorer(Scorer):
         instance_key = loop.keys_of(jax.random.fold_in(key, number))[0]
 
         def log_prob(parameters: list[Array]) -> Array:
-            return (
-                self._at(arrays, parameters)[1]
-                .about_every_arm._log_prob_of_sample(instance_key)
-                .sum()
-            )
+            prior = self._at(arrays, parameters)[1].about_every_arm
+            return prior._log_prob_of_sample(instance_key).sum()
 
         scores = jax.grad(log_prob)(self.parameters(arrays))
         return super().begin(arrays, key, number)._replace(scores=scores)

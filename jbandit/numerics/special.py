@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -74,7 +75,7 @@ def _improvement(z: Array) -> tuple[Array, Array]:
 
 
 @functools.cache
-def _convergent(depth: int) -> tuple[list[float], list[float]]:
+def _convergent(depth: int) -> tuple[list[Any], list[Any]]:
     """x c as a ratio of polynomials in 1/x**2, which takes one division and not `depth`."""
     top, bottom = Polynomial([0]), Polynomial([1])
     for k in range(depth, 0, -1):

@@ -103,7 +103,7 @@ class Observations(Module):
         return self._add(action, jnp.asarray(rounded, dtype), np.asarray(lost, dtype))
 
     @jit
-    def _add(self, action: Array, reward: Array, lost: Array) -> Self:
+    def _add(self, action: Array, reward: Array, lost: Any) -> Self:
         offset, pulls = jnp.where(self.t == 0, reward, self.offset), self.pulls
         if self.rows is None or pulls is None:
             unit = self.to_unit(action.reshape(1, -1))[0]

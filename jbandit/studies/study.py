@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from threadpoolctl import threadpool_limits
 
 from jbandit import _checks
 from jbandit.engine import jobs, loop
@@ -84,7 +85,10 @@ class Study:
         for job in needed:
             job.compile()
         n_runs = sum(len(task.numbers) for job in needed for task in unfinished(job))
-        with progress_bar(n_runs * self._horizon, " pulls", progress) as bar:
+        # With a run on every core, the threads of BLAS would only wait for each other.
+        uses_blas = any(job.factors_matrices for job in needed)
+        one_thread = threadpool_limits(1, "blas") if uses_blas else contextlib.nullcontext()
+        with one_thread, progress_bar(n_runs * self._horizon, " pulls", progress) as bar:
 
             def collect(task: Task, batch: Batch) -> None:
                 results.add(task, batch)
