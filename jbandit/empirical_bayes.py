@@ -58,18 +58,16 @@ def fit_prior(prior: Prior, rewards: Any, *, frozen: Iterable[str] = ()) -> Prio
         chart = Chart(in_precision(prior, np.float64), Units(values.mean(), values.std()), frozen)
         fitted = minimise(Objective(_surprise, chart, seen))
         fields = {x.name: np.asarray(getattr(fitted, x.name)) for x in dataclasses.fields(fitted)}
-    _require_spread(
-        fields.get("noise_variance", fields.get("variance")),
-        arms,
-        "variance" in " ".join(chart.names),
-    )
+    noise = "noise_variance" if isinstance(prior, Normal) else "variance"
+    if noise in chart.names:
+        _require_spread(fields[noise], arms)
     return type(prior)(**fields)
 
 
-def _require_spread(variance: Any, arms: list[np.ndarray], is_free: bool) -> None:
+def _require_spread(variance: Any, arms: list[np.ndarray]) -> None:
     """Equal rewards have unbounded evidence, toward which a fit lets the variance collapse."""
     spreads = np.array([arm.var() * (np.ptp(arm) > 0) for arm in arms if len(arm) > 1])
-    if variance is not None and is_free and not spreads.all():
+    if not spreads.all():
         least = np.min(spreads, initial=np.inf, where=spreads > 0)
         if np.min(variance) < 1e-3 * least:
             raise ValueError(

@@ -192,10 +192,8 @@ def measurements(
     table: Table, target: Hashable, inputs: Sequence[Hashable] | None, skip_empty: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The inputs, with one row a measurement, and the targets."""
-    choose, targets = (
-        "choose the columns with inputs=[...] (--inputs)",
-        table.column("target", target),
-    )
+    choose = "choose the columns with inputs=[...] (--inputs)"
+    targets = table.column("target", target)
     names = [inputs] if isinstance(inputs, str) else inputs
     if names is None:
         names = [name for name in table.frame.columns if name != targets.name]

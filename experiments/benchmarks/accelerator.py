@@ -63,10 +63,8 @@ def report(path: Path) -> bool:
     for title, (command, limit) in PARTS.items():
         try:
             done = subprocess.run(command, cwd=ROOT, capture_output=True, timeout=limit)
-            output, ok = (
-                done.stdout + (done.stderr if done.returncode else b""),
-                not done.returncode,
-            )
+            output = done.stdout + (done.stderr if done.returncode else b"")
+            ok = not done.returncode
         except subprocess.TimeoutExpired as late:
             output, ok = (late.stdout or b"") + f"\nStopped after {limit} s.".encode(), False
         sections.append(f"## {title}{'' if ok else ' (failed)'}\n\n{output.decode()}")

@@ -161,10 +161,8 @@ def linear_numpy(n_arms: int, d: int, horizon: int, runs: int) -> np.ndarray:
         x, rewards = contexts[rows, arms, None], means[rows, arms] + rng.standard_normal(runs)
         u = x @ root
         deviation = np.sqrt(1 + u @ u.swapaxes(1, 2))
-        gain, surprise = (
-            root @ u.swapaxes(1, 2) / deviation,
-            (rewards[:, None, None] - x @ weights) / deviation,
-        )
+        gain = root @ u.swapaxes(1, 2) / deviation
+        surprise = (rewards[:, None, None] - x @ weights) / deviation
         weights += gain * surprise
         squares += surprise**2
         root -= gain * (u / (deviation + 1))

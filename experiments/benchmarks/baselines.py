@@ -14,10 +14,8 @@ import jbandit as jb
 from jbandit import policies
 
 HORIZON, RUNS = 2000, 4096
-NORMAL, BINARY = (
-    jb.envs.Gaussian(np.linspace(0, 1, 10)),
-    jb.envs.Bernoulli(np.linspace(0.05, 0.5, 10)),
-)
+NORMAL = jb.envs.Gaussian(np.linspace(0, 1, 10))
+BINARY = jb.envs.Bernoulli(np.linspace(0.05, 0.5, 10))
 STANDARD = jb.Normal(0.0, 1.0, 1.0)
 
 

@@ -40,10 +40,8 @@ def botorch_run(name: str, seed: int) -> tuple[float, float]:
     start, bounds = time.perf_counter(), function.bounds.double()
     x = botorch.utils.draw_sobol_samples(bounds, n_initial, 1, seed=seed)[:, 0]
     while len(x) < horizon:
-        y, scaling = (
-            function(x)[:, None],
-            botorch.models.transforms.Normalize(x.shape[1], bounds=bounds),
-        )
+        y = function(x)[:, None]
+        scaling = botorch.models.transforms.Normalize(x.shape[1], bounds=bounds)
         model = botorch.models.SingleTaskGP(x, y, input_transform=scaling)
         botorch.fit_gpytorch_mll(gpytorch.mlls.ExactMarginalLogLikelihood(model.likelihood, model))
         rule = botorch.acquisition.LogExpectedImprovement(model, y.max())

@@ -31,10 +31,8 @@ def scattered(n: int, d: int = 3) -> np.ndarray:
 def beside_numpy() -> None:
     row("nu", "GP-UCB, s", "NumPy, s", "ratio", "compiling, s", "regrets", "Thompson, s")
     for nu in KERNELS:
-        mine, sampling = (
-            timed(ours, policies.GPUCB, nu),
-            timed(ours, policies.Thompson, nu),
-        )
+        mine = timed(ours, policies.GPUCB, nu)
+        sampling = timed(ours, policies.Thompson, nu)
         covariance = peers.gram(nu, LENGTHSCALE, GRID)
         theirs = timed(peers.numpy_gp_ucb, covariance, NOISE, HORIZON, RUNS)
         require_same_regret(mine.result, theirs.result)

@@ -145,8 +145,6 @@ class GPDraw(OnBox):
 
 @in_float64
 def _highest(key: Array, path: Path, size: Array) -> Array:
-    unit, candidates = (
-        jnp.sqrt((path.weights**2).sum()),
-        random.uniform(key, (8192, len(size)), size.dtype),
-    )
+    unit = jnp.sqrt((path.weights**2).sum())
+    candidates = random.uniform(key, (8192, len(size)), size.dtype)
     return unit * maximise(lambda u: path(u * size[None]) / unit, candidates, 32)[1]

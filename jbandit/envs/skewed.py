@@ -101,8 +101,8 @@ class ZeroInflated(FixedArms):
         return self._mixed(self.env._spreads)
 
     def reward(self, key: Array, instance: None, action: Array, context: Any = None) -> Array:
-        is_zero = random.bernoulli(random.next_key(key), at_arm(self.zero_probs, action))
-        return (1 - is_zero) * self.env.reward(key, instance, action)
+        is_zero = random.bernoulli(key, at_arm(self.zero_probs, action))
+        return (1 - is_zero) * self.env.reward(random.next_key(key), instance, action)
 
     def _mixed(self, spreads: Array) -> Array:
         p = self.zero_probs

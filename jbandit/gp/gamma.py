@@ -161,10 +161,8 @@ def _tangents(
             whitened = (
                 np.linalg.inv(root) @ features
             )  # SciPy's solver would fight NumPy for threads
-            gradient, gain = (
-                np.einsum("ij,ij->j", whitened, whitened) / 2,
-                np.log(root.diagonal()).sum(),
-            )
+            gradient = np.einsum("ij,ij->j", whitened, whitened) / 2
+            gain = np.log(root.diagonal()).sum()
             average, steepest = shares @ gradient, gradient.max()
             if anchor * (steepest - average) <= 2e-4 * gain:
                 break

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Self
 
+import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 from numpy.typing import ArrayLike
@@ -24,8 +25,8 @@ _KERNEL_DOUBT, _NOISE_DOUBT = 1.5, 3.0
 class Surrogate(Module):
     """A regression whose inputs are `corner + size * u`, for u in the unit cube of the problem.
 
-    Its targets are `(reward - centre) / spread`. All but `predict` and the gains work on u and on
-    those targets, and expect float64.
+    Its targets are the rewards, perhaps standardised. All but `predict` and the gain work on u and
+    on those targets, inside `in_float64`.
 
     Attributes:
         kernel, noise_variance, mean: As last fitted, on those scales.
@@ -36,9 +37,8 @@ class Surrogate(Module):
     mean: Array
     _corner: Array
     _size: Array
-    _centre: Array
-    _spread: Array
     _seen: Any  # the observations
+    _standardises: bool = eqx.field(static=True)
 
     def predict(self, points: ArrayLike) -> tuple[Array, Array]:
         """The posterior mean and variance of the reward's mean, in the problem's own units."""
@@ -51,14 +51,10 @@ class Surrogate(Module):
         return _gain(self)
 
     def refitted(self) -> Self:
-        """With standardised targets, and the parameters of greatest posterior density."""
+        """With the parameters of greatest posterior density."""
         from jbandit.fitting import converge  # optax is slow to import
 
-        seen, n = self._seen, jnp.maximum(self._seen.t, 1)
-        centre = jnp.where(seen.counted, seen.excess, 0).sum() / n
-        spread = jnp.sqrt(jnp.where(seen.counted, (seen.excess - centre) ** 2, 0).sum() / n)
-        scaled = replace(self, _centre=centre, _spread=jnp.where(spread > 0, spread, 1))
-        chart = Chart(scaled._regression(), Units())
+        chart = Chart(self._regression(), Units())
 
         def surprise(position: list[Array]) -> Array:
             doubts = (_NOISE_DOUBT if x == "noise_variance" else _KERNEL_DOUBT for x in chart.names)
@@ -67,9 +63,7 @@ class Surrogate(Module):
             return penalty - chart.model_at(position).floored().log_evidence()
 
         best = chart.model_at(converge(surprise, chart.start, _MOST_STEPS, _TOLERANCE)[0])
-        return replace(
-            scaled, kernel=best.kernel, noise_variance=best.noise_variance, mean=best.mean
-        )
+        return replace(self, kernel=best.kernel, noise_variance=best.noise_variance, mean=best.mean)
 
     def moments(self) -> Callable[[Array], tuple[Array, Array]]:
         """A function from u to the posterior mean and deviation, in prior deviations."""
@@ -86,7 +80,7 @@ class Surrogate(Module):
         path_key, seen = random.next_key(key), self._seen
         path, unit = Path.draw(path_key, self.kernel, seen.units.shape[1]), self._prior_deviation()
         fit = self._regression().floored()
-        noise = jnp.sqrt(fit.noise_variance) * random.normal(key, seen.excess.shape, unit.dtype)
+        noise = jnp.sqrt(fit.noise_variance) * random.normal(key, seen.targets.shape, unit.dtype)
         unexplained = self._targets() - path(self._inputs(seen.units)) - noise
         solved = Solved(replace(fit, _points=self._inputs(seen.units), _targets=unexplained))
         return lambda u: (
@@ -97,7 +91,16 @@ class Surrogate(Module):
         return self._corner[None] + self._size[None] * u
 
     def _targets(self) -> Array:
-        return (self._seen.excess - self._centre) / self._spread
+        centre, spread = self._scale()
+        return (self._seen.targets - centre) / spread
+
+    def _scale(self) -> tuple[Any, Any]:
+        if not self._standardises:
+            return 0.0, 1.0
+        seen, n = self._seen, jnp.maximum(self._seen.t, 1)
+        excess = jnp.where(seen.counted, seen.targets - seen.targets[0], 0)  # exactly 0 if constant
+        spread = jnp.sqrt(jnp.where(seen.counted, (excess - excess.sum() / n) ** 2, 0).sum() / n)
+        return seen.targets[0] + excess.sum() / n, jnp.where(spread > 0, spread, 1)
 
     def _prior_deviation(self) -> Array:
         corners = jnp.stack([self._corner, self._corner + self._size])
@@ -115,7 +118,8 @@ class Surrogate(Module):
 @in_float64
 def _predict(model: Surrogate, x: Array) -> tuple[Array, Array]:
     mean, variance = model._solved().predict(model._inputs(model._seen.to_unit(x)))
-    return model._seen.offset + model._centre + model._spread * mean, model._spread**2 * variance
+    centre, spread = model._scale()
+    return centre + spread * mean, spread**2 * variance
 
 
 @in_float64

@@ -184,10 +184,8 @@ class ChoiceScorer(Scorer):
         starting = jax.make_jaxpr(functools.partial(self._first_state, arrays))(parameters)
         updating = jax.make_jaxpr(update)(parameters, run.state)
         depends = runs_last.spread(updating, marks, runs_last.dependent_outputs(starting, marks))
-        before, sources = (
-            updating.jaxpr.invars[len(marks) :],
-            runs_last.passed_through(updating.jaxpr),
-        )
+        before = updating.jaxpr.invars[len(marks) :]
+        sources = runs_last.passed_through(updating.jaxpr)
         moved = [
             i
             for i, var in enumerate(before)

@@ -192,10 +192,8 @@ def argmax(key: Array, scores: Array) -> Array:
     largest = float(jnp.finfo(scores.dtype).max)
     scores = jnp.where(scores <= largest, scores, jnp.where(scores > largest, largest, jnp.inf))
     high, low = key_words(key)
-    scores, salt = (
-        pinned(scores),
-        once(_scramble(high + _scramble(low, _MULTIPLIERS), _MULTIPLIERS)),
-    )
+    scores = pinned(scores)
+    salt = once(_scramble(high + _scramble(low, _MULTIPLIERS), _MULTIPLIERS))
     best = once(scores.max())
     priority = _scramble(lax.iota(jnp.uint32, len(scores)) + salt, _MULTIPLIERS)
     winner = once(jnp.where(scores == best, priority, 0).max())

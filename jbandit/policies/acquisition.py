@@ -195,10 +195,8 @@ class ProbabilityOfImprovement(Acquisition):
 
     def __init__(self, prior: Posterior, margin: ArrayLike | None = None) -> None:
         default = getattr(prior, "noise_variance", 0.0) ** 0.5
-        self.prior, self.margin = (
-            prior,
-            _checks.scalar("margin", default if margin is None else margin),
-        )
+        self.prior = prior
+        self.margin = _checks.scalar("margin", default if margin is None else margin)
 
     def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
         return _standardised(

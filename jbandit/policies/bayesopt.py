@@ -121,8 +121,9 @@ class BayesOpt(Policy):
         jax.eval_shape(kernel.evaluate, size, size)
         if self.acquisition == "thompson":
             jax.eval_shape(lambda: Path.draw(jax.random.key(0), kernel, len(size)))
-        zero = jnp.zeros(())
-        return BayesOptState(Surrogate(kernel, noise, zero, corner, size, zero, zero + 1, seen))
+        return BayesOptState(
+            Surrogate(kernel, noise, jnp.zeros(()), corner, size, seen, self.refit)
+        )
 
     def select(self, key: Array, state: BayesOptState, context: Any = None) -> Array:
         return _as_action(state, _propose(self, _checks.key(key), state.posterior))
@@ -132,9 +133,7 @@ class BayesOpt(Policy):
     ) -> BayesOptState:
         seen = state.posterior._seen.add(action, reward)
         model = replace(state.posterior, _seen=seen)
-        if not self.refit:
-            return BayesOptState(replace(model, _centre=-seen.offset))
-        return BayesOptState(_refitted(self, model))
+        return BayesOptState(replace(model, **_refitted(self, model)) if self.refit else model)
 
     def recommend(self, state: BayesOptState) -> Array:
         """The point, or the row, of highest posterior mean."""
@@ -158,10 +157,11 @@ class BayesOpt(Policy):
 
 
 @in_float64
-def _refitted(policy: BayesOpt, model: Surrogate) -> Surrogate:
+def _refitted(policy: BayesOpt, model: Surrogate) -> dict[str, Any]:
     """From the first guess each time, so that an early fit to few data leaves no trace."""
     kernel, noise = policy._first_guess(len(model._size))
-    return replace(model, kernel=kernel, noise_variance=noise, mean=jnp.zeros(())).refitted()
+    best = replace(model, kernel=kernel, noise_variance=noise, mean=jnp.zeros(())).refitted()
+    return {name: getattr(best, name) for name in ("kernel", "noise_variance", "mean")}
 
 
 @in_float64
@@ -199,7 +199,7 @@ def _candidates(key: Array, seen: Observations) -> Array:
     """All over the cube, and at several distances from the best observation."""
     d, dtype = seen.units.shape[1], seen.units.dtype
     points = random.polar(key, (_SCATTERED + _NEARBY, d), dtype)
-    best = seen.units[first_largest(jnp.where(seen.counted, seen.excess, -jnp.inf))]
+    best = seen.units[first_largest(jnp.where(seen.counted, seen.targets, -jnp.inf))]
     steps = jnp.geomspace(1e-3, 0.3, _NEARBY)[:, None] * points.normal()[:_NEARBY]
     return jnp.concatenate([jnp.clip(best[None] + steps, 0, 1), points.unit[_NEARBY:]])
 

@@ -141,10 +141,8 @@ class IndexPolicy(Policy):
         belief = state._belief
         if belief is not None and not isinstance(belief, Conjugate):
             belief = belief.observe(arm, reward, context)
-        rewards, memory = (
-            state.rewards.add(reward, state.is_arm(arm)),
-            self.remember(state, arm, reward),
-        )
+        rewards = state.rewards.add(reward, state.is_arm(arm))
+        memory = self.remember(state, arm, reward)
         return replace(state, t=state.t + 1, rewards=rewards, memory=memory, _belief=belief)
 
     def _choose(self, key: Array, state: IndexState, context: Any) -> tuple[Array, Choice]:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from jbandit import _checks
 from jbandit._pytree import Module, jit, replace
 from jbandit.numerics import random
-from jbandit.numerics.lanes import pinned
+from jbandit.numerics.float64 import Exact
 from jbandit.policies.base import Policy
 from jbandit.problem import Problem
 
@@ -23,16 +23,15 @@ class Observations(Module):
     Attributes:
         points: Where the observations were made.
         rewards: What they gave.
+        targets: The same, with the digits that rounding took from concrete ones.
         units: The points, in the unit cube that the box or the table spans.
-        excess: The rewards less `offset`, which is the first, so that they keep their digits.
         rows: A table's points in the unit cube, or None for a box.
         pulls: Of each row.
     """
 
     t: Array
     units: Array
-    excess: Array
-    offset: Array
+    targets: Any
     lower: Array
     upper: Array
     rows: Array | None
@@ -41,6 +40,8 @@ class Observations(Module):
     @classmethod
     def empty(cls, problem: Problem, capacity: int) -> Self:
         rows = pulls = None
+        lower: Any
+        upper: Any
         if problem.bounds is not None:
             lower, upper = problem.inner_bounds()
         elif problem.points is not None:
@@ -52,15 +53,13 @@ class Observations(Module):
             raise ValueError(
                 "the problem needs bounds or points, as envs.Function and envs.Table give"
             )
-        units, corners = (
-            jnp.zeros((capacity, len(lower))),
-            (jnp.asarray(x, float) for x in (lower, upper)),
-        )
-        return cls(jnp.int32(0), units, jnp.zeros(capacity), jnp.zeros(()), *corners, rows, pulls)  # type: ignore
+        units, blank = jnp.zeros((capacity, len(lower))), jnp.zeros(capacity)
+        lower, upper = jnp.asarray(lower, float), jnp.asarray(upper, float)
+        return cls(jnp.int32(0), units, Exact(blank, (blank,)), lower, upper, rows, pulls)
 
     @property
     def counted(self) -> Array:
-        return jnp.arange(len(self.excess), dtype=jnp.int32) < self.t
+        return jnp.arange(len(self.units), dtype=jnp.int32) < self.t
 
     @property
     def points(self) -> Array:
@@ -68,7 +67,7 @@ class Observations(Module):
 
     @property
     def rewards(self) -> Array:
-        return jnp.where(self.counted, self.offset + self.excess, 0)
+        return self.targets.value
 
     def to_unit(self, x: Array) -> Array:
         return (x - self.lower[None]) / (self.upper - self.lower)[None]
@@ -85,7 +84,7 @@ class Observations(Module):
     def add(self, action: ArrayLike, reward: ArrayLike) -> Self:
         """Under a transformation, a fault makes the rewards NaN. Otherwise it is raised."""
         capacity, d = self.units.shape
-        dtype, is_concrete = self.excess.dtype, not _checks.is_traced(self.t, reward)
+        dtype, is_concrete = self.units.dtype, not _checks.is_traced(self.t, reward)
         if is_concrete and int(self.t) >= capacity:
             raise ValueError(
                 f"there is room for {capacity} observations; give the policy more capacity"
@@ -93,10 +92,8 @@ class Observations(Module):
         if self.rows is not None:
             action, rounded = _checks.pull(action, reward, len(self.rows), dtype)
         else:
-            action, rounded = (
-                _checks.floats("action", action, dtype=dtype),
-                _checks.scalar("reward", reward),
-            )
+            action = _checks.floats("action", action, dtype=dtype)
+            rounded = _checks.scalar("reward", reward)
             if action.shape != (d,) and (action.shape, d) != ((), 1):
                 raise ValueError(f"action must have shape ({d},), but has shape {action.shape}")
         lost = _checks.numbers("reward", reward) - np.asarray(rounded) if is_concrete else 0.0
@@ -104,15 +101,15 @@ class Observations(Module):
 
     @jit
     def _add(self, action: Array, reward: Array, lost: Any) -> Self:
-        offset, pulls = jnp.where(self.t == 0, reward, self.offset), self.pulls
+        pulls = self.pulls
         if self.rows is None or pulls is None:
             unit = self.to_unit(action.reshape(1, -1))[0]
         else:
             unit, pulls = self.rows[action], pulls.at[action].add(1)
-        excess = self.excess.at[self.t].set(pinned(reward - offset) + lost)
-        excess = jnp.where(self.t < len(excess), excess, jnp.nan)
+        rewards = jnp.where(self.t < len(self.units), self.rewards.at[self.t].set(reward), jnp.nan)
+        targets = Exact(rewards, (self.targets.residuals[0].at[self.t].set(lost),))
         units = self.units.at[self.t].set(unit)
-        return replace(self, t=self.t + 1, units=units, excess=excess, offset=offset, pulls=pulls)
+        return replace(self, t=self.t + 1, units=units, targets=targets, pulls=pulls)
 
 
 def capacity_for(problem: Problem, capacity: int | None) -> int:
@@ -152,8 +149,8 @@ class RandomSearch(Policy):
     ) -> _Best:
         space = replace(state.space.add(action, reward), t=state.space.t)
         action = jnp.asarray(action, state.action.dtype).reshape(state.action.shape)
-        best = jnp.where(space.offset > state.reward, action, state.action)
-        return _Best(state.t + 1, best, jnp.maximum(space.offset, state.reward), space)
+        best = jnp.where(space.rewards[0] > state.reward, action, state.action)
+        return _Best(state.t + 1, best, jnp.maximum(space.rewards[0], state.reward), space)
 
     def recommend(self, state: _Best) -> Array:
         return state.action

@@ -96,7 +96,9 @@ class Posterior(Module):
 
     def _draws(self, key: Array, n: int) -> Array:
         """Of the means, with the shape (arms, n)."""
-        keys = jax.vmap(random.nth_key, (None, 0))(random.key_words(key), jnp.arange(n))
+        keys = jax.vmap(random.nth_key, (None, 0))(
+            random.key_words(random.next_key(key)), jnp.arange(n)
+        )
         return jax.vmap(self.sample_mean, out_axes=1)(keys)
 
     def _widths(self, key: Array) -> Array:

@@ -38,12 +38,10 @@ class Results:
         return bool(self.finished[self._index(task)].all())
 
     def add(self, task: Task, batch: Batch) -> None:
-        readings, outcome, slots, index = (
-            batch.readings,
-            batch.outcome,
-            task.slots,
-            self._index(task),
-        )
+        readings = batch.readings
+        outcome = batch.outcome
+        slots = task.slots
+        index = self._index(task)
 
         def fail(run: Any, stop: Any, reason: str) -> None:
             place = f"run {task.numbers[run]}, by step {batch.stops[stop]}"

@@ -24,6 +24,7 @@ def test_skewed_rewards_have_their_distributions(key):
     assert (log_normal.mean(), log_normal.std()) == pytest.approx((2, 3))
     inflated = envs.ZeroInflated(envs.LogNormal([2, 1], 3), [0.75, 0.2])
     paid = rewards(inflated)
+    assert (rewards(envs.ZeroInflated(inflated, 0.6)) == 0).mean() == pytest.approx(0.9, abs=0.01)
     assert (paid == 0).mean() == pytest.approx(0.75, abs=0.012)
     assert stats.kstest(paid[paid > 0], log_normal.cdf).pvalue > 1e-3
     np.testing.assert_allclose(

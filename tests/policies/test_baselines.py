@@ -1,3 +1,4 @@
+import functools
 import inspect
 
 import jax
@@ -14,20 +15,16 @@ from jbandit.policies.bayesian import best_mixture, regret_and_information
 
 # Arm 0 has n = 4, mean 0.75 and S = 0.75; arm 1 has n = 6, mean 1/3 and S = 4/3; t = 10.
 PULLS = ([1, 1, 0, 1], [0, 1, 0, 0, 1, 0])
-N, MEAN, SQUARES, LOG_T = (
-    np.array([4, 6]),
-    np.array([0.75, 1 / 3]),
-    np.array([0.75, 4 / 3]),
-    np.log(10),
-)
+N = np.array([4, 6])
+MEAN = np.array([0.75, 1 / 3])
+SQUARES = np.array([0.75, 4 / 3])
+LOG_T = np.log(10)
 
 
 def after(policy, *rewards_by_arm, horizon=100):
-    state = policy.init(jb.Problem(len(rewards_by_arm), horizon))
-    for arm, rewards in enumerate(rewards_by_arm):
-        for reward in rewards:
-            state = policy.update(state, arm, reward)
-    return state
+    pulls = [(arm, x) for arm, rewards in enumerate(rewards_by_arm) for x in rewards]
+    first = policy.init(jb.Problem(len(rewards_by_arm), horizon))
+    return functools.reduce(lambda state, pull: policy.update(state, *pull), pulls, first)
 
 
 def shares(policy, state, n=20_000):
@@ -86,10 +83,8 @@ def test_fast_upper_quantiles_match_scipy(dtype):
     quantiles = jax.jit(lambda beliefs, tail: [x.upper_quantile(tail) for x in beliefs])
     for tail in (0.5, 0.3, 0.1, 1e-3, 1e-8):
         odds, t = (np.asarray(x, float) for x in quantiles(beliefs, tail))
-        below, above = (
-            special.betaincc(a, b, special.expit(odds)),
-            special.betainc(b, a, special.expit(-odds)),
-        )
+        below = special.betaincc(a, b, special.expit(odds))
+        above = special.betainc(b, a, special.expit(-odds))
         np.testing.assert_allclose(np.where(odds < 0, below, above), tail, rtol)
         np.testing.assert_allclose(t, stats.t.isf(tail, nu), rtol / 10, 1e-15)
 
@@ -235,10 +230,8 @@ def test_a_reward_outside_the_model_is_refused(policy):
         after(policy, [1.5])
 
 
-NORMAL_ARMS, BINARY_ARMS = (
-    jb.envs.FromPrior(jb.Normal(0, 1, 1), 10),
-    jb.envs.FromPrior(jb.Beta(), 10),
-)
+NORMAL_ARMS = jb.envs.FromPrior(jb.Normal(0, 1, 1), 10)
+BINARY_ARMS = jb.envs.FromPrior(jb.Beta(), 10)
 
 
 @pytest.mark.parametrize(

@@ -57,6 +57,13 @@ def test_constant_targets_and_repeated_points_work_without_compiling_again(caplo
     np.testing.assert_allclose(state.posterior.predict([[0.2, 0.9]])[0], 3.0, atol=1e-2)
 
 
+def test_a_huge_first_reward_costs_the_others_no_digits():
+    state = POLICY.init(jb.Problem(bounds=SQUARE))
+    for reward in (-1e9, 0.01):
+        state = POLICY.update(state, [0.5, 0.5], reward)
+    np.testing.assert_array_equal(state.rewards[:2], np.float32([-1e9, 0.01]))
+
+
 def test_bad_input_is_named_and_leaves_the_state_usable(key):
     with pytest.raises(ValueError, match=r"bounds\[1\] is \[2.0, 1.0\], but lower must be below"):
         jb.Problem(bounds=[(0, 1), (2, 1)])

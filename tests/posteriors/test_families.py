@@ -65,10 +65,8 @@ def test_every_method_has_the_gradient_of_its_differences(x64, name):
     family, parameters = FAMILIES[name]
 
     def results(belief):
-        marginal, at = (
-            belief.update_batch(REWARDS).mean_marginal,
-            (0.4, 1.2)[: 1 + (name[-1] == "2")],
-        )
+        marginal = belief.update_batch(REWARDS).mean_marginal
+        at = (0.4, 1.2)[: 1 + (name[-1] == "2")]
         values = marginal.quantile(0.9), marginal.cdf(0.6), belief.predictive.log_prob(1.0)
         return jnp.stack([*values, belief.log_prob(*at), belief.log_evidence(REWARDS)])
 

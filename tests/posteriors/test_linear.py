@@ -26,23 +26,19 @@ def observed(problem, arms, rewards, contexts):
 @pytest.mark.parametrize("is_shared", [True, False])
 def test_the_posterior_and_its_draws_match_the_normal_equations(key, is_shared):
     rng, shape = np.random.default_rng(0), (2, 3) if is_shared else (3,)
-    arms, rewards, contexts = (
-        rng.integers(0, 2, 12),
-        rng.normal(size=12),
-        rng.normal(size=(13, *shape)),
-    )
+    arms = rng.integers(0, 2, 12)
+    rewards = rng.normal(size=12)
+    contexts = rng.normal(size=(13, *shape))
     belief = observed(jb.Problem(2, context_shape=shape), arms, rewards, contexts[:12])
     draws = jax.vmap(belief.given(contexts[12]).sample_mean)(jax.random.split(key, 20_000))
     if is_shared:  # a difference of the arms tests that they are drawn jointly
         own, data = np.s_[...], (contexts[np.arange(12), arms], rewards)
         x, draws = contexts[12, 1] - contexts[12, 0], draws[:, 1] - draws[:, 0]
     else:
-        own, data, x, draws = (
-            1,
-            (contexts[:12][arms == 1], rewards[arms == 1]),
-            contexts[12],
-            draws[:, 1],
-        )
+        own = 1
+        data = (contexts[:12][arms == 1], rewards[arms == 1])
+        x = contexts[12]
+        draws = draws[:, 1]
     weights, covariance, nu, variance = expected = by_normal_equations(*data)
     found = belief.weights, belief.covariance, belief.nu, belief.variance
     for ours, theirs in zip(found, expected, strict=True):
