@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 import jbandit as jb
 from jbandit.policies import BayesOpt, RandomSearch
 
-arguments = options(__doc__, runs=16, horizon=40, functions=3)
+arguments = options(__doc__, runs=16, horizon=40, functions=2)
 FUNCTIONS = {
     "Branin": jb.envs.branin(),
     "Hartmann-3": jb.envs.hartmann3(),

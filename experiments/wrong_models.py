@@ -38,6 +38,7 @@ for ax, (label, values, env) in zip(figure.subplots(1, 2), PANELS, strict=True):
     for name in POLICIES:
         ax.errorbar(values, table.loc[name, "mean"], 2 * table.loc[name, "se"], label=name)
     ax.set(xlabel=label, ylabel="mean cumulative regret", xscale="log", yscale="log")
+    ax.tick_params("x", which="minor", labelbottom=False)
     means = table["mean"].unstack().rename(columns="{:.2g}".format)
     print(means.rename_axis(columns=label, index=None).round().to_string(), end="\n\n")
 ax.legend(fontsize="small")
