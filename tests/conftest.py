@@ -17,6 +17,13 @@ def dtype(request):
         yield request.param
 
 
+@pytest.fixture(scope="module", autouse=True)
+def forget_programs():
+    """The whole suite's compiled programs would take several gigabytes."""
+    yield
+    jax.clear_caches()
+
+
 @pytest.fixture
 def x64():
     with jax.enable_x64(True):

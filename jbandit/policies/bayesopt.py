@@ -177,7 +177,9 @@ def _propose(policy: BayesOpt, key: Array, model: Surrogate) -> Array:
         return random.argmax(key, scores if policy.repeats else seen.untried_first(scores))
 
     n_initial = policy.n_initial or 2 * seen.units.shape[1] + 1
-    return lax.cond(seen.t < n_initial, lambda: _spread_out(key, seen), by_model)
+    # Equal rewards would be fitted by a flat function, which sees no point in looking further.
+    is_flat = policy.refit & jnp.all(~seen.counted | (seen.targets == seen.targets[0]))
+    return lax.cond((seen.t < n_initial) | is_flat, lambda: _spread_out(key, seen), by_model)
 
 
 @in_float64

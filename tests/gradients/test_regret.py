@@ -216,7 +216,7 @@ def test_a_users_posterior_is_differentiated_through_its_updates(key):
             1.0,
         ),
         (lambda x: Discounted(Thompson(jb.Beta()), x), BERNOULLI, 0.8),
-        (lambda x: EpsilonGreedy(jax.tree_util.Partial(jnp.divide, x)), GAUSSIAN, 0.5),
+        (lambda x: EpsilonGreedy(jax.tree_util.Partial(jnp.divide, x)), GAUSSIAN, 4.5),
     ],
 )
 def test_variations_have_their_gradients(key, build, env, at):

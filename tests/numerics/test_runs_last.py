@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from jbandit.numerics.lanes import dependent_outputs, vmap_last
+from jbandit.numerics.runs_last import dependent_outputs, vmap_last
 
 MATRIX = np.arange(12.0, dtype=np.float32).reshape(3, 4)
 
@@ -39,3 +39,12 @@ def test_vmap_last_is_vmap(function):
 def test_dependence_is_followed_through_calls():
     program = jax.make_jaxpr(jax.jit(lambda a, b: (a + 1, a * b, 2.0, b)))(1.0, 1.0)
     assert dependent_outputs(program, [False, True]) == [False, True, False, True]
+
+
+def test_loops_of_unequal_length_keep_each_runs_own_result():
+    def halvings(x):
+        steps, rest = jax.lax.while_loop(lambda c: c[1] > 1, lambda c: (c[0] + 1, c[1] / 2), (0, x))
+        return (), (steps, rest)
+
+    steps, rest = vmap_last(halvings, jnp.array([0.5, 3.0, 64.0]))[1]
+    assert (steps.tolist(), rest.tolist()) == ([0, 2, 6], [0.5, 0.75, 1.0])
