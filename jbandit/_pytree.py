@@ -90,5 +90,16 @@ def refuse_gradient(tree: T, message: str) -> T:
     return jax.tree.map(lambda x: identity(x) if isinstance(x, jax.core.Tracer) else x, tree)
 
 
+def as_numpy(array: Any) -> np.ndarray:
+    """A random key gives its data."""
+    is_key = jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
+    return np.asarray(jax.random.key_data(array) if is_key else array)
+
+
+def as_written(array: np.ndarray) -> Any:
+    """As Python values. By way of text, float32's 0.1 stays 0.1 and is not 0.10000000149."""
+    return (array.astype(str).astype(float) if array.dtype == np.float32 else array).tolist()
+
+
 def n_bytes(tree: Any) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jbandit._checks import is_traced
 from jbandit._pytree import Module, jit
 
 
@@ -81,7 +82,7 @@ class Chart(Module):
             for kind, x in zip(self._kinds, free, strict=True)
         ]
         for name, start in zip(self.names, self.start, strict=True):
-            if not isinstance(start, jax.core.Tracer) and not np.isfinite(start).all():
+            if not is_traced(start) and not np.isfinite(start).all():
                 raise ValueError(f"{name} starts at the edge of its range; move it, or freeze it")
 
     @jit
@@ -117,7 +118,7 @@ def _parameters(model: Any) -> Iterator[_Parameter]:
         is_float = isinstance(value, float) or eqx.is_inexact_array(value)
         if not is_float or "._" in f".{name}":
             continue
-        traced = isinstance(value, jax.core.Tracer)
+        traced = is_traced(value)
         by_sign = _POSITIVE if traced or np.all(np.asarray(value) > 0) else _SIGNED
         kind = next((x for x in _annotations(model, path) if isinstance(x, Kind | None)), by_sign)
         if kind is not None and (traced or np.isfinite(value).all()):

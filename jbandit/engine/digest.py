@@ -4,9 +4,10 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import jax
 import numpy as np
 from jax.extend import core
+
+from jbandit._pytree import as_numpy
 
 
 def digest(programs: Iterable[Any]) -> str:
@@ -27,8 +28,7 @@ def _tokens(value: Any) -> Iterator[bytes]:
     elif isinstance(value, int | float | str | np.dtype):
         yield f"{value!r},".encode()
     elif hasattr(value, "shape") and hasattr(value, "__array__"):
-        is_key = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
-        yield np.asarray(jax.random.key_data(value) if is_key else value).tobytes()
+        yield as_numpy(value).tobytes()
 
 
 def _equations(jaxpr: Any) -> Iterator[bytes]:

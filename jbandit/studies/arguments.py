@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jbandit import _checks
+from jbandit._pytree import as_written
 from jbandit.engine import loop
 from jbandit.engine.tally import Monitor, Record
 from jbandit.policies import Policy
@@ -47,10 +48,7 @@ def axes_of(grid: Any) -> dict[str, list[Any]]:
             )
         if len(np.unique(values)) < len(values):
             raise ValueError(f"grid[{name!r}] must not repeat a value, but is {given!r}")
-        # By way of text, float32's 0.1 stays 0.1, and can be selected as that.
-        axes[name] = (
-            values.astype(str).astype(float) if values.dtype == np.float32 else values
-        ).tolist()
+        axes[name] = as_written(values)
     n_cells = math.prod(map(len, axes.values()))
     if n_cells > _MOST_CELLS:
         raise ValueError(f"grid has {n_cells:,} cells, but at most {_MOST_CELLS:,} are allowed")

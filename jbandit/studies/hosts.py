@@ -35,14 +35,12 @@ def together(schema: Schema) -> Iterator[None]:
     )
     if (digests != digests[0]).any():
         raise ValueError("under jax.distributed, every process must run the same study")
-    succeeded = False
     try:
         yield
-        succeeded = True
     except Exception:
-        _wait_for_all(succeeded)
+        _wait_for_all(succeeded=False)
         raise
-    if failed := _wait_for_all(succeeded):
+    if failed := _wait_for_all(succeeded=True):
         raise RuntimeError(f"the study failed in process {failed[0]}, whose error says why")
 
 

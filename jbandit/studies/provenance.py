@@ -13,6 +13,7 @@ import jaxlib
 import numpy as np
 
 import jbandit
+from jbandit._pytree import as_numpy, as_written
 from jbandit.engine.machine import Machine
 from jbandit.envs import FixedArms
 from jbandit.numerics.float64 import Exact
@@ -89,9 +90,7 @@ def _describe(value: Any) -> Any:
 
 
 def _describe_array(value: Any) -> Any:
-    is_key = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
-    array = np.asarray(jax.random.key_data(value) if is_key else value)
+    array = as_numpy(value)
     if array.size > _LISTED_VALUES:
         return {"shape": array.shape, "sha256": hashlib.sha256(array.tobytes()).hexdigest()}
-    # By way of text, float32's 0.1 stays 0.1 and does not become 0.10000000149.
-    return (array.astype(str).astype(float) if array.dtype == np.float32 else array).tolist()
+    return as_written(array)
