@@ -1,5 +1,6 @@
 """Compiling functions of pytrees that mix numbers with other things."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn, ParamSpec, TypeVar
@@ -11,17 +12,32 @@ import numpy as np
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_SHOWN_VALUES = 100
+
 
 class Module(eqx.Module):
     """An Equinox module with ordinary bound methods, which `jax.jit(policy.update)` can hash."""
 
     __getattribute__ = object.__getattribute__
 
+    def __repr__(self) -> str:
+        """With the values of short arrays, where Equinox would give their shapes."""
+        shown = {x.name: getattr(self, x.name) for x in dataclasses.fields(self)}
+        fields = (f"{name}={_shown(x)}" for name, x in shown.items() if not name.startswith("_"))
+        return f"{type(self).__name__}({', '.join(fields)})"
+
     def __check_init__(self) -> None:
         """A 1 in a float field is a 1.0, and not a constant to compile in."""
         for name, field in self.__dataclass_fields__.items():
             if field.type in (float, "float") and type(vars(self).get(name)) is int:
                 vars(self)[name] = float(vars(self)[name])
+
+
+def _shown(value: Any) -> str:
+    is_concrete = isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer)
+    if is_concrete and value.size <= _SHOWN_VALUES:
+        return repr(as_written(as_numpy(value)))
+    return repr(value) if isinstance(value, Module) else eqx.tree_pformat(value)
 
 
 class Skeleton(NamedTuple):
@@ -103,3 +119,17 @@ def as_written(array: np.ndarray) -> Any:
 
 def n_bytes(tree: Any) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def types_of(arrays: list[Any]) -> tuple[Any, ...]:
+    """All of them that compiling depends on, in a form that can be hashed."""
+
+    def of(x: Any) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=jax.typeof(x).weak_type)
+
+    return tuple(jax.tree.map(of, arrays))
+
+
+def on_device(array: Any) -> jax.Array:
+    """`jnp.asarray` for an array, without the program that it would compile for each shape."""
+    return array if isinstance(array, jax.Array) else jax.device_put(array)

@@ -14,7 +14,7 @@ from jbandit.engine import loop
 from jbandit.engine.loop import Fault
 from jbandit.engine.preparation import prepared
 from jbandit.envs import Environment
-from jbandit.numerics import runs_last
+from jbandit.numerics import programs, runs_last
 from jbandit.policies import Policy
 from jbandit.problem import Problem
 
@@ -71,7 +71,7 @@ def _simulate(
         policy, env = parts.fill(arrays)
         return loop.step(policy, env, run, t)
 
-    wants_runs_first = runs_last.multiplies_matrices(
+    wants_runs_first = programs.multiplies_matrices(
         pull.trace(arrays, first, np.int32(0)).jaxpr.jaxpr
     )
     batchable = pull if wants_runs_first else runs_last.batched_last(pull)

@@ -15,6 +15,7 @@ from jbandit import _checks
 _NO_NUMBER = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL")
 _TRUTH_VALUES = {"TRUE": "1", "True": "1", "true": "1", "FALSE": "0", "False": "0", "false": "0"}
 _SEPARATORS = "\t;,|"
+_JOINT = " / "  # between the parts of a label that several columns make
 
 
 def _option(name: str, value: Any) -> str:
@@ -168,7 +169,7 @@ class Table:
 
 def rewards_by_arm(
     table: Table,
-    arm: Hashable | None,
+    arm: Hashable | list[Any] | None,
     reward: Hashable | None,
     columns: Sequence[Hashable] | None,
     skip_empty: bool,
@@ -221,19 +222,29 @@ def measurements(
 
 
 def _from_rows(
-    table: Table, arm: Hashable, reward: Hashable, skip_empty: bool
+    table: Table, arm: Hashable | list[Any], reward: Hashable, skip_empty: bool
 ) -> dict[Any, np.ndarray]:
-    labels, rewards = table.column("arm", arm), table.column("reward", reward)
-    if labels.name == rewards.name:
-        raise ValueError(f"arm and reward are the same column, {labels.name!r}")
-    values, unlabelled = table.numbers(rewards), _is_empty(labels)
-    if (orphans := unlabelled & ~np.isnan(values)).any():
-        raise ValueError(f"{_place(labels, orphans)} is empty, so its reward has no arm")
+    names = arm if isinstance(arm, list) else [arm]
+    columns, rewards = [table.column("arm", x) for x in names], table.column("reward", reward)
+    if not columns or rewards.name in [column.name for column in columns]:
+        raise ValueError(f"arm must name one or more columns other than {rewards.name!r}")
+    values, unlabelled = table.numbers(rewards), np.zeros(len(rewards), bool)
+    for column in columns:
+        unlabelled |= _is_empty(column)
+        if (orphans := unlabelled & ~np.isnan(values)).any():
+            raise ValueError(f"{_place(column, orphans)} is empty, so its reward has no arm")
     _require_filled(rewards, np.isnan(values) & ~unlabelled, skip_empty)
     _require_no_total(table, values)
-    labels, values = labels[~unlabelled], values[~unlabelled]
-    groups = pd.Series(values).groupby(labels.to_numpy(object), sort=False)
-    return {label: group.to_numpy() for label, group in groups}
+    keys = [column.to_numpy(object)[~unlabelled] for column in columns]
+    groups = pd.Series(values[~unlabelled]).groupby(keys, sort=False)
+    found = {_label(key): group.to_numpy() for key, group in groups}
+    if len(found) < groups.ngroups:
+        raise ValueError(f"two arms get the same label when {names} are joined by {_JOINT!r}")
+    return found
+
+
+def _label(cells: tuple[Any, ...]) -> Any:
+    return _JOINT.join(map(str, cells)) if cells[1:] else cells[0]
 
 
 def _from_columns(

@@ -74,7 +74,7 @@ def test_an_unclear_file_is_refused_with_the_option_that_mends_it(read, text, me
     [
         (LONG, {"reward": "sales"}, "reward: there is no column 'sales'.*'variant', 'revenue'"),
         (LONG, {"reward": None}, "both arm and reward"),
-        (LONG, {"reward": "variant"}, "same column"),
+        (LONG, {"reward": "variant"}, "other than .variant."),
         (LONG, {"decimal": ","}, "holds '1.5'"),
         (LONG, {"encoding": "nonsense"}, "encoding 'nonsense' is unknown"),
         (LONG, {"arm": None, "reward": None}, "holds '割引'.*--arm"),

@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import argparse
+import math
 import resource
 import time
 from collections.abc import Callable, Mapping
@@ -15,14 +16,34 @@ class Timing(NamedTuple):
     result: Any
 
 
-def timed(function: Callable[..., Any], *arguments: Any) -> Timing:
-    """Call it once cold, and then warm for three seconds, or twice if that takes longer."""
-    seconds: list[float] = []
-    while len(seconds) < 3 or sum(seconds[1:]) < 3:
+class Case(NamedTuple):
+    """One call of ours, and one of a peer's, which takes no arguments."""
+
+    name: str
+    ours: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    theirs: Callable[[], Any]
+    peer: str
+    size: str
+    interface: str = "eager"
+    is_traceable: bool = True
+    agrees: bool = False  # whether the two give the same numbers, which is then checked
+    peer_factor: float = 1  # how many of the peer's calls do the same job
+
+
+def timed(function: Callable[..., Any], *arguments: Any, seconds: float = 3) -> Timing:
+    """Call it once cold, and then warm for so many seconds, and at least once."""
+
+    def call() -> tuple[float, Any]:
         start = time.perf_counter()
         result = jax.block_until_ready(function(*arguments))
-        seconds.append(time.perf_counter() - start)
-    return Timing(min(seconds[1:]), seconds[0] - min(seconds[1:]), result)
+        return time.perf_counter() - start, result
+
+    cold, best, end = call()[0], math.inf, time.perf_counter() + seconds
+    while best == math.inf or time.perf_counter() < end:
+        warm, result = call()
+        best = min(best, warm)
+    return Timing(best, cold - best, result)
 
 
 def row(*cells: Any) -> None:

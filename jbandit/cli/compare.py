@@ -33,7 +33,7 @@ POLICIES = {
 _MEANS, _STDS = [1.0, 0.5, 0.2, 0.0, -0.5], [3.0, 0.5, 1.0, 0.3, 2.0]
 
 _CSV_OPTIONS: dict[str, dict[str, Any]] = {
-    "arm": {"metavar": "COL", "help": "the column of labels, where each row is an observation"},
+    "arm": {"metavar": "COL", "nargs": "+", "help": "the labels, where a row is an observation"},
     "reward": {"metavar": "COL", "help": "the column of rewards"},
     "columns": {"metavar": "COL", "nargs": "+", "help": "the arms, where each column is one (all)"},
     "skip_empty": {"action": "store_true", "help": "leave out empty rewards"},

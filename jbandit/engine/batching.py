@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jbandit._pytree import n_bytes
-from jbandit.numerics import runs_last
+from jbandit.numerics import programs, runs_last
+from jbandit.numerics.summation import Sum
 
 NUMBER = jax.ShapeDtypeStruct((), np.uint32)  # a seed, or a run's number
 STEP = jax.ShapeDtypeStruct((), np.int32)
@@ -26,6 +27,7 @@ class Block(NamedTuple):
 class Batching:
     structure: Any  # of what one run carries
     varies: tuple[bool, ...]  # which of its arrays differ between runs
+    idle: tuple[bool, ...]  # which are left as they start, since nothing reads them
     width: int = 1  # runs in a block
     runs_last: bool = False
 
@@ -49,7 +51,9 @@ class Batching:
 
     def update(self, function: Callable[[Any], Any], block: Block) -> Block:
         def one(own: list[Any]) -> tuple[Any, Any]:
-            shared, own = self.pack(function(self.unpack(block.shared, own)))
+            old = self.unpack(block.shared, own)
+            triples = zip(self.idle, *map(jax.tree.leaves, (old, function(old))), strict=True)
+            shared, own = self.pack([x if is_idle else y for is_idle, x, y in triples])
             return shared, own
 
         return Block(*self._over_runs(one, block.own))
@@ -79,24 +83,33 @@ class Survey(NamedTuple):
     factors_matrices: bool
     run_bytes: int  # of what a run carries or, if that is more, of the largest array in its step
     busy_bytes: int  # the same, without the buffers of which a step touches one row
-    programs: tuple[Any, ...]  # the start and the step, as traced
+    programs: tuple[Any, ...]  # the start, the step and the reading, as traced
+    reading: Any  # its shapes
 
 
 def survey(
-    start: Callable[..., Any], step: Callable[..., Any], common: Any, row: Any = NUMBER
+    start: Callable[..., Any],
+    step: Callable[..., Any],
+    read: Callable[..., tuple[Any, Any]],
+    common: Any,
+    row: Any = NUMBER,
 ) -> Survey:
-    """Find which of a run's arrays can be kept once for a whole block.
+    """Find which of a run's arrays can be kept once for a whole block, or need no updating.
 
-    The run begins as `start(common, row)`, and `step(common, t, carried)` advances it.
+    The run begins as `start(common, row)`, and `step(common, t, carried)` advances it. With the
+    same arguments, `read` gives what is wanted of it, and then a check of its health.
     """
     fixed = [False] * len(jax.tree.leaves(common))
     starting, one = jax.make_jaxpr(start, return_shape=True)(common, row)
     stepping = jax.make_jaxpr(step)(common, STEP, one)
-    at_first = runs_last.dependent_outputs(starting, fixed + [True] * len(jax.tree.leaves(row)))
-    varies = runs_last.spread(stepping, [*fixed, False], at_first)
-    batching = Batching(jax.tree.structure(one), tuple(varies))
+    reading, shapes = jax.make_jaxpr(read, return_shape=True)(common, STEP, one)
+    idle = _idle_sums(one, stepping, reading, len(jax.tree.leaves(shapes[0])))
+    at_first = programs.dependent_outputs(starting, fixed + [True] * len(jax.tree.leaves(row)))
+    later = programs.spread(stepping, [*fixed, False], at_first)
+    varies = np.where(idle, at_first, later).tolist()
+    batching = Batching(jax.tree.structure(one), tuple(varies), idle)
     between: list[Any] = []
-    runs_last.dependent_outputs(stepping, [*fixed, False, *varies], between)
+    programs.dependent_outputs(stepping, [*fixed, False, *varies], between)
     made = [(x.primitive.name, var.aval) for x in between for var in x.outvars]
     buffers = {aval.shape for name, aval in made if name == "dynamic_update_slice"}
 
@@ -104,14 +117,29 @@ def survey(
         carried = [x for x in jax.tree.leaves(batching.pack(one).own) if x.shape not in shapes]
         return max(map(n_bytes, [carried, *(x for _, x in made if x.shape not in shapes)]))
 
-    sizes = n_bytes_without(set()), n_bytes_without(buffers)
-    multiplies = runs_last.multiplies_matrices(stepping.jaxpr)
     return Survey(
         batching,
         one,
-        multiplies,
-        runs_last.uses(stepping.jaxpr, "cholesky"),
-        sizes[0],
-        sizes[1],
-        (starting, stepping),
+        multiplies_matrices=programs.multiplies_matrices(stepping.jaxpr),
+        factors_matrices=programs.uses(stepping.jaxpr, "cholesky"),
+        run_bytes=n_bytes_without(set()),
+        busy_bytes=n_bytes_without(buffers),
+        programs=(starting, stepping, reading),
+        reading=shapes[0],
     )
+
+
+def _idle_sums(one: Any, stepping: Any, reading: Any, n_wanted: int) -> tuple[bool, ...]:
+    """Policies share one state, of which each reads a part: UCB1 has no use for the spread."""
+    nodes = jax.tree.leaves(one, lambda x: isinstance(x, Sum))
+    owners = np.repeat(np.arange(len(nodes)), [len(jax.tree.leaves(x)) for x in nodes])
+    is_sum = np.array([isinstance(x, Sum) for x in nodes])[owners]
+    others = [False] * (len(stepping.jaxpr.invars) - len(owners))
+
+    def is_read(owner: int) -> bool:
+        reached = programs.spread(stepping, others, (owners == owner).tolist())
+        wanted = programs.dependent_outputs(reading, others + reached)[:n_wanted]
+        return any(wanted) or (reached & ~is_sum).any()
+
+    unread = [owner for owner in set(owners[is_sum]) if not is_read(owner)]
+    return tuple(np.isin(owners, unread).tolist())

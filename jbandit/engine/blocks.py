@@ -11,8 +11,9 @@ from jax import Array, lax
 
 from jbandit._pytree import Skeleton
 from jbandit.engine import batching, tally
-from jbandit.engine.batching import NUMBER, STEP, Batching, Block, Survey
+from jbandit.engine.batching import NUMBER, Batching, Block, Survey
 from jbandit.engine.tally import Outcome, Reading, Record, Tally
+from jbandit.numerics.lanes import entry, with_entry
 from jbandit.problem import Problem
 
 
@@ -76,9 +77,10 @@ class Program:
 
         def to_next_stop(i: Array, carry: tuple[Block, Reading]) -> tuple[Block, Reading]:
             block, readings = carry
-            block = lax.fori_loop(stops[i], stops[i + 1], step, block)
-            row = read(stops[i + 1], block)
-            return block, jax.tree.map(lambda table, x: table.at[i].set(x), readings, row)
+            first, last = entry(stops, i), entry(stops, i + 1)
+            block = lax.fori_loop(first, last, step, block)
+            row = read(last, block)
+            return block, with_entry(readings, i, row)
 
         row = jax.eval_shape(read, stops[0], block)
         blank = jax.tree.map(lambda x: jnp.zeros((self.capacity, *x.shape), x.dtype), row)
@@ -87,15 +89,15 @@ class Program:
         return block, readings, self.batching.measure(finish, block)
 
 
-def survey(
-    rules: Rules, arrays: list[Any], cell: list[Any], problem: Problem
-) -> tuple[Survey, Reading]:
-    """Also returns the shapes of one reading."""
-    found = batching.survey(
+def survey(rules: Rules, arrays: list[Any], cell: list[Any], problem: Problem) -> Survey:
+    def read(common: Any, t: Array, lane: Lane) -> tuple[Any, Array]:
+        reading = rules.read(common[0], t, lane)
+        return reading._replace(fault=lane.tally.fault), reading.fault
+
+    return batching.survey(
         functools.partial(rules.start, problem),
         lambda common, t, lane: rules.step(common[0], t, lane),
+        read,
         (arrays, NUMBER),
         (cell, NUMBER),
     )
-    reading, shapes = jax.make_jaxpr(rules.read, return_shape=True)(arrays, STEP, found.one)
-    return found._replace(programs=(*found.programs, reading)), shapes

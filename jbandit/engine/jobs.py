@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jbandit._pytree import n_bytes, split
+from jbandit._pytree import n_bytes, split, types_of
 from jbandit.engine import blocks, loop
 from jbandit.engine.batching import Survey
 from jbandit.engine.blocks import Program, Rules
@@ -102,9 +102,10 @@ class Job:
             in_working_precision(x) if table is None else None
             for x, table in zip(arrays, self._tables, strict=True)
         ]
-        self._types = _types(self._arrays), _types(jax.tree.map(lambda x: x[0], self._tables))
+        self._types = types_of(self._arrays), types_of(jax.tree.map(lambda x: x[0], self._tables))
         rules = Rules(parts, fingerprinted(record, self.policy, self._problem))
-        survey, self.reading, self.digest = _survey(rules, self._types, self._problem, machine)
+        survey, self.digest = _survey(rules, self._types, self._problem, machine)
+        self.reading = survey.reading
         self.multiplies_matrices = survey.multiplies_matrices
         self.factors_matrices = survey.factors_matrices
         batching = lay_out(survey, max(1, len(cells) * len(runs)), horizon, machine)
@@ -116,6 +117,7 @@ class Job:
         self._steps_per_call = max(1, 2**28 // state_bytes)
 
     def compile(self) -> None:
+        """Begin to, in threads of its own. `play` waits for them."""
         self._start, self._advance = _compiled(
             self._program, self._types, self._problem, self._machine
         )
@@ -137,12 +139,12 @@ class Job:
         lanes = np.minimum(lanes, n_runs - 1)
         cell = jax.tree.map(lambda table: table[task.cells[lanes]], self._tables)
         rows = (cell, task.numbers[lanes].astype(np.uint32))
-        block = self._start((self._arrays, np.uint32(seed)), rows)
+        block = self._start.result()((self._arrays, np.uint32(seed)), rows)
 
         def by_run(array: np.ndarray) -> np.ndarray:
             return array.reshape(lanes.size, *array.shape[2:])[:n_runs]
 
-        capacity, t = self._program.capacity, 0
+        advance, capacity, t = self._advance.result(), self._program.capacity, 0
         while t < stops[-1]:
             limit = min(t + self._steps_per_call, int(stops[-1]))
             first, last = np.searchsorted(stops, [t, limit], side="right")
@@ -151,7 +153,7 @@ class Job:
             padded[: len(now) + 1] = t, *now
             began, used = time.perf_counter(), np.s_[:, : len(now)]
             common = (self._arrays, padded, np.int32(len(now)))
-            block, readings, outcome = self._advance(common, block)
+            block, readings, outcome = advance(common, block)
             readings = jax.tree.map(
                 lambda x, i=used: by_run(np.asarray(x)[i].swapaxes(1, 2)), readings
             )
@@ -177,17 +179,10 @@ def _differing(cells: list[list[Any]], most_bytes: int) -> list[Any] | None:
     return tables
 
 
-def _types(arrays: list[Any]) -> tuple[Any, ...]:
-    def of(x: Any) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=jax.typeof(x).weak_type)
-
-    return tuple(jax.tree.map(of, arrays))
-
-
 @functools.lru_cache(maxsize=128)
-def _survey(rules: Rules, types: Any, problem: Problem, _: Machine) -> tuple[Survey, Reading, str]:
-    survey, reading = blocks.survey(rules, list(types[0]), list(types[1]), problem)
-    return survey._replace(programs=()), reading, digest(survey.programs)
+def _survey(rules: Rules, types: Any, problem: Problem, _: Machine) -> tuple[Survey, str]:
+    survey = blocks.survey(rules, list(types[0]), list(types[1]), problem)
+    return survey._replace(programs=()), digest(survey.programs)
 
 
 @functools.lru_cache(maxsize=128)
@@ -200,11 +195,12 @@ def _compiled(program: Program, types: Any, problem: Problem, machine: Machine) 
         lambda x: jax.ShapeDtypeStruct((*lanes, *x.shape), x.dtype), (list(types[1]), number)
     )
     starting = start.trace(program, problem, (list(types[0]), number), rows)
-    with ThreadPoolExecutor(1) as pool:
-        started = pool.submit(starting.lower().compile)
-        common = (list(types[0]), stops, stops[0])
-        advanced = advance.trace(program, common, starting.out_info).lower().compile()
-    return started.result(), advanced
+    pool = ThreadPoolExecutor(2)  # tracing needs the interpreter, but compiling does not
+    started = pool.submit(starting.lower().compile)
+    common = (list(types[0]), stops, stops[0])
+    advanced = pool.submit(advance.trace(program, common, starting.out_info).lower().compile)
+    pool.shutdown(wait=False)
+    return started, advanced
 
 
 @functools.cache

@@ -56,7 +56,7 @@ class Empirical(FixedArms):
     def from_dataframe(
         cls,
         table: Any,
-        arm: Hashable | None = None,
+        arm: Hashable | list[Any] | None = None,
         reward: Hashable | None = None,
         *,
         columns: Sequence[Hashable] | None = None,
@@ -66,7 +66,7 @@ class Empirical(FixedArms):
 
         Args:
             table: One row an observation or, without `arm` and `reward`, one column an arm.
-            arm: The column of labels.
+            arm: The column of labels, or a list of columns that together name an arm.
             reward: The column of rewards.
             columns: Where each column is an arm, the ones to use. By default, all.
             skip_empty: Whether to leave out empty rewards, which are otherwise an error. A column
@@ -80,7 +80,7 @@ class Empirical(FixedArms):
     def from_csv(
         cls,
         path: str | PathLike[str],
-        arm: str | None = None,
+        arm: str | list[str] | None = None,
         reward: str | None = None,
         *,
         columns: Sequence[str] | None = None,

@@ -10,8 +10,9 @@ import numpy as np
 from jax import Array, lax
 
 from jbandit import _checks
+from jbandit._pytree import on_device, types_of
 from jbandit.engine import batching, layout, loop
-from jbandit.engine.batching import Batching, Block
+from jbandit.engine.batching import NUMBER, Batching, Block
 from jbandit.engine.loop import Fault, Run
 from jbandit.engine.machine import Machine
 from jbandit.engine.workers import work_through
@@ -53,41 +54,36 @@ def estimate(scorer: Scorer, arrays: list[Array], key: Array, runs: int) -> list
 
     Concrete arguments are worked on every core, and a fault is raised. Traced ones give NaN.
     """
-    types = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), (tuple(arrays), key))
-    machine = Machine.here().first_device()
+    types, machine = (types_of(arrays), *types_of([key])), Machine.here().first_device()
     block = _laid_out(scorer, types, runs, machine)
     n_blocks, xp = -(-runs // block.width), jnp if _checks.is_traced(arrays, key) else np
-    arguments = (scorer, block, arrays, key, np.uint32(runs))
+    arguments = (tuple(arrays), key, np.uint32(runs))
     if xp is jnp:
-        totals = _totals_inside(*arguments, np.uint32(0), np.uint32(n_blocks))
+        totals = _totals_inside(scorer, block, *arguments, np.uint32(0), np.uint32(n_blocks))
     else:
-        totals = _on_every_core(
-            machine, arguments, n_blocks, block.width * (scorer.problem.horizon or 1)
-        )
+        program = functools.partial(_compiled(scorer, block, types, machine), *arguments)
+        block_pulls = block.width * (scorer.problem.horizon or 1)
+        totals = _on_every_core(machine, program, n_blocks, block_pulls)
         _raise_faults(scorer.parts.fill(arrays)[0], totals)
+
+    real = _checks.float_dtype()
 
     def finished(total: Any, squares: Any, n: int) -> Estimate:
         mean = xp.where(totals.fault == Fault.NONE, total / n, xp.nan)
         variance = xp.maximum(squares / n - mean**2, 0) / (n - 1) if n > 1 else mean * 0 + xp.inf
-        return Estimate(jnp.asarray(mean, float), jnp.asarray(xp.sqrt(variance), float))
+        return Estimate(*(on_device(x.astype(real)) for x in (mean, xp.sqrt(variance))))
 
     counts = [runs] + [-(-runs // GROUP)] * len(scorer.places)
     return list(map(finished, totals.sums, totals.squares, counts))
 
 
-def _on_every_core(
-    machine: Machine, arguments: tuple[Any, ...], n_blocks: int, block_pulls: int
-) -> _Totals:
+def _on_every_core(machine: Machine, program: Any, n_blocks: int, block_pulls: int) -> _Totals:
     size = max(1, min(_PULLS_PER_CALL // block_pulls, -(-n_blocks // machine.n_workers)))
-    compiled = _totals_alone(machine.is_cpu)
     found: dict[int, _Totals] = {}
 
     def play(first: int) -> Iterator[_Totals]:
-        last = min(first + size, n_blocks)
-        yield jax.device_get(compiled(*arguments, np.uint32(first), np.uint32(last)))
+        yield jax.device_get(program(np.uint32(first), np.uint32(min(first + size, n_blocks))))
 
-    with jax.core.eval_context():
-        compiled(*arguments, np.uint32(0), np.uint32(0))  # or each worker would compile it
     work_through(range(0, n_blocks, size), play, found.__setitem__, machine)
     parts = [found[first] for first in sorted(found)]
     totals = jax.tree.map(lambda *x: np.sum(x, 0, np.float64), *parts)
@@ -107,7 +103,7 @@ def _raise_faults(policy: Any, totals: _Totals) -> None:
 @functools.lru_cache(maxsize=128)
 def _laid_out(scorer: Scorer, types: Any, runs: int, machine: Machine) -> Batching:
     start, step = functools.partial(_start, scorer), functools.partial(_step, scorer)
-    survey = batching.survey(start, step, types)
+    survey = batching.survey(start, step, lambda _, t, play: _finish(play), types)
     block = layout.lay_out(survey, runs, scorer.problem.horizon or 1, machine, GROUP)
     needed = 4.0 * machine.n_workers * block.width * survey.run_bytes
     _checks.require_memory(needed, "the gradient of this policy", "give it fewer parameters")
@@ -198,8 +194,10 @@ def _totals(
 _totals_inside = jax.jit(_totals, static_argnums=(0, 1))
 
 
-@functools.cache
-def _totals_alone(is_cpu: bool) -> Any:
+@functools.lru_cache(maxsize=128)
+def _compiled(scorer: Scorer, block: Batching, types: Any, machine: Machine) -> Any:
     """Only a program that is not part of another can have options of its own."""
-    options = cpu_options(tiny=False) if is_cpu else None
-    return jax.jit(_totals, static_argnums=(0, 1), compiler_options=options)
+    options = cpu_options(tiny=False) if machine.is_cpu else None
+    alone = jax.jit(functools.partial(_totals, scorer, block), compiler_options=options)
+    with jax.core.eval_context():
+        return alone.lower(*types, NUMBER, NUMBER, NUMBER).compile()

@@ -17,7 +17,7 @@ from jbandit._pytree import Skeleton, replace
 from jbandit.engine import loop
 from jbandit.engine.loop import Run, Step
 from jbandit.envs import Environment, FromPrior
-from jbandit.numerics import lanes, random, runs_last
+from jbandit.numerics import lanes, programs, random
 from jbandit.numerics.float64 import full_precision
 from jbandit.policies import Policy
 from jbandit.policies.base import Choice
@@ -183,9 +183,9 @@ class ChoiceScorer(Scorer):
         marks = [True] * len(parameters)
         starting = jax.make_jaxpr(functools.partial(self._first_state, arrays))(parameters)
         updating = jax.make_jaxpr(update)(parameters, run.state)
-        depends = runs_last.spread(updating, marks, runs_last.dependent_outputs(starting, marks))
+        depends = programs.spread(updating, marks, programs.dependent_outputs(starting, marks))
         before = updating.jaxpr.invars[len(marks) :]
-        sources = runs_last.passed_through(updating.jaxpr)
+        sources = programs.passed_through(updating.jaxpr)
         moved = [
             i
             for i, var in enumerate(before)

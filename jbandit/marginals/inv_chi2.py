@@ -6,7 +6,7 @@ from jax import Array
 from jbandit._pytree import jit
 from jbandit.marginals.base import Marginal
 from jbandit.numerics.gamma import LogGamma
-from jbandit.numerics.special import log_ratio
+from jbandit.numerics.special import log_ratio, root
 
 
 class ScaledInvChi2(Marginal):
@@ -22,7 +22,7 @@ class ScaledInvChi2(Marginal):
         return log_ratio(scale, x, scale - x), inside
 
     def _root_at(self, y: Array) -> Array:
-        return jnp.sqrt(self.scale) * jnp.exp(jnp.where(self.scale == 0, 0, -y / 2))
+        return root(self.scale) * jnp.exp(jnp.where(self.scale == 0, 0, -y / 2))
 
     @jit
     def _log_prob(self, x: Array) -> Array:

@@ -34,9 +34,16 @@ def exp_remainder(x: Array) -> Array:
     return jnp.where(near_zero, small**2 * polynomial(_EXP_SERIES, small), jnp.exp(x) - 1 - x)
 
 
+@jax.custom_jvp
 def root(x: Array) -> Array:
     """The square root, with slope 0 in place of infinity at 0."""
-    return jnp.where(x == 0, 0, jnp.sqrt(jnp.where(x == 0, 1, x)))
+    return jnp.sqrt(x)
+
+
+@root.defjvp
+def _(primals: tuple[Array], dots: tuple[Array]) -> tuple[Array, Array]:
+    value, at_zero = root(primals[0]), primals[0] == 0
+    return value, jnp.where(at_zero, 0, 0.5 / jnp.where(at_zero, 1, value)) * dots[0]
 
 
 def log_ratio(a: Array, b: Array, difference: Array) -> Array:

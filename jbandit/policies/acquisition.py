@@ -1,6 +1,6 @@
 """The acquisition rules of Bayesian optimisation, for any posterior with a `mean` and a `std`.
 
-In the formulas t counts the step being chosen, from 1, and there are |D| arms.
+In the formulas t counts the step being chosen, from 1, and there are K arms.
 """
 
 import abc
@@ -25,7 +25,7 @@ from jbandit.problem import Problem
 
 
 def srinivas_beta(t: Any, n_arms: int, delta: Any) -> Array:
-    """2 log(|D| t**2 pi**2 / (6 delta)). The index uses its square root."""
+    """2 log(K t**2 pi**2 / (6 delta)). The index uses its square root."""
     return 2 * (math.log(n_arms * math.pi**2 / 6) + 2 * jnp.log(t) - jnp.log(delta))
 
 
@@ -55,7 +55,8 @@ class GPUCB(ConfidenceBound):
         delta: The probability with which the default schedule's band may fail.
         beta_scale: A factor on beta_t, not on its root. Srinivas et al.'s experiments use 1/5,
             which voids their theorem.
-        beta: A constant, or a JAX function of t. By default 2 log(|D| t**2 pi**2 / (6 delta)).
+        beta: A constant, or a JAX function of t. By default 2 log(K t**2 pi**2 / (6 delta)),
+            on K points.
     """
 
     delta: Array
@@ -147,7 +148,7 @@ class IGPUCB(ConfidenceBound):
 
 
 class IRGPUCB(Acquisition):
-    """mean + sqrt(z) std, with z = 2 log(|D|/2) + an exponential draw of mean 2 at each step."""
+    """mean + sqrt(z) std, with z = 2 log(K/2) + a new exponential draw of mean 2, on K points."""
 
     def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
         mean, std = state.posterior.mean, state.posterior.std

@@ -16,7 +16,7 @@ from jbandit.coordinates import Count, Fixed, Location, Signed, Variance
 from jbandit.marginals import ScaledInvChi2, Shape, StudentT
 from jbandit.numerics import random
 from jbandit.numerics.lanes import at_arm
-from jbandit.numerics.special import HALF_LOG_2PI, log_ratio, stirling_remainder
+from jbandit.numerics.special import HALF_LOG_2PI, log_ratio, root, stirling_remainder
 from jbandit.posteriors.family import Family
 from jbandit.posteriors.moments import Moments, lacks_spread, pooled_mean
 
@@ -32,7 +32,7 @@ class _UnknownVariance(Family):
     def mean_marginal(self) -> StudentT:
         """The distribution of mu."""
         self.require_proper()
-        return StudentT(self.mean, jnp.sqrt(self.variance / self.kappa), self.nu)
+        return StudentT(self.mean, root(self.variance / self.kappa), self.nu)
 
     @property
     def variance_marginal(self) -> ScaledInvChi2:
@@ -44,7 +44,7 @@ class _UnknownVariance(Family):
     def predictive(self) -> StudentT:
         """The distribution of the next reward."""
         self.require_proper()
-        return StudentT(self.mean, jnp.sqrt(self.variance * (1 + 1 / self.kappa)), self.nu)
+        return StudentT(self.mean, root(self.variance * (1 + 1 / self.kappa)), self.nu)
 
     def sample(self, key: Array, shape: Shape = ()) -> tuple[Array, Array]:
         """Exact joint draws of (mu, sigma2), with `shape` before the belief's own axes."""

@@ -81,8 +81,10 @@ def test_blocks_suit_the_memory_of_an_accelerator():
         gpu = types.SimpleNamespace(
             platform="gpu", memory_stats=lambda: {"bytes_limit": gigabytes * 2**30}
         )
-        batching = jb.engine.batching.Batching(None, ())
-        survey = jb.engine.batching.Survey(batching, None, False, False, run_bytes, run_bytes, ())
+        batching = jb.engine.batching.Batching(None, (), ())
+        survey = jb.engine.batching.Survey(
+            batching, None, False, False, run_bytes, run_bytes, (), ()
+        )
         return layout.lay_out(survey, runs, 1000, Machine((gpu,) * devices, False, 16)).width
 
     assert width(300, 60) == 2**18
