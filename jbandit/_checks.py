@@ -11,6 +11,8 @@ import psutil
 from jax import Array
 from jax.core import Tracer
 
+from jbandit._pytree import on_device
+
 MAX_COUNT = 2**31 - 1  # Steps and pulls are counted in int32.
 USE_FLOAT64 = "or work in float64, which JAX_ENABLE_X64=1 turns on"
 
@@ -85,15 +87,17 @@ def floats(name: str, value: Any, domain: Domain = FINITE, dtype: Any = None) ->
     dtype = dtype or float_dtype(value)
     values = exact(name, value, domain)
     if isinstance(values, np.ndarray):
-        limits = np.finfo(dtype)
-        flushed = np.where(np.abs(values) < limits.tiny, 0.0, values)
-        fits = ((np.abs(values) <= limits.max) | np.isinf(values)) & domain.contains(flushed)
-        require(name, values, fits, f"within the range of {dtype} (rescale it, {USE_FLOAT64})")
+        limits, sizes = np.finfo(dtype), np.abs(values)
+        fits = (sizes <= limits.max) | (sizes == np.inf)
+        if not domain.contains(np.float64(0)):  # to which a tiny value would be flushed
+            fits &= sizes >= limits.tiny
+        if not fits.all():
+            require(name, values, fits, f"within the range of {dtype} (rescale it, {USE_FLOAT64})")
     return values.astype(dtype)
 
 
-def require_no_overflow(what: str, values: np.ndarray) -> None:
-    if not np.isfinite(values).all():
+def require_no_overflow(what: str, values: np.ndarray, before: Any = 0) -> None:
+    if not np.isfinite(values).all() and not (np.isfinite(values) | np.isinf(before)).all():
         raise ValueError(f"{what} overflows {values.dtype}; rescale the rewards, {USE_FLOAT64}")
 
 
@@ -102,17 +106,19 @@ def parameters(**named: tuple[Any, Domain]) -> list[Array]:
     dtype = float_dtype(*(value for value, _ in named.values()))
     arrays = {name: floats(name, value, domain, dtype) for name, (value, domain) in named.items()}
     shape = common_shape(**{name: array.shape for name, array in arrays.items()})
-    return [
-        jnp.asarray(array.__array_namespace__().broadcast_to(array, shape))
-        for array in arrays.values()
-    ]
+    return on_device([broadcast(array, shape) for array in arrays.values()])
+
+
+def broadcast(array: Any, shape: tuple[int, ...]) -> Any:
+    """In NumPy or in JAX, whichever `array` is."""
+    return array if array.shape == shape else array.__array_namespace__().broadcast_to(array, shape)
 
 
 def scalar(name: str, value: Any, domain: Domain = FINITE) -> Array:
     array = floats(name, value, domain)
     if array.ndim:
         raise ValueError(f"{name} must be one number, but has shape {array.shape}")
-    return jnp.asarray(array)
+    return on_device(array)
 
 
 def common_shape(**shapes: tuple[int, ...]) -> tuple[int, ...]:
@@ -129,8 +135,8 @@ def whole(name: str, value: Any, least: int = 1, most: int = MAX_COUNT) -> int:
         raise ValueError(f"{name} must be a static Python integer, not a traced value")
     try:
         number = int(value) if isinstance(value, float) and value.is_integer() else value
-        if not isinstance(number, bool) and least <= operator.index(number) <= most:
-            return operator.index(number)
+        if not isinstance(number, bool) and least <= (index := operator.index(number)) <= most:
+            return index
     except TypeError:
         pass
     raise ValueError(f"{name} must be a whole number from {least} to {most:,}, but is {value!r}")

@@ -22,9 +22,10 @@ def require_held(name: str, values: Any, spreads: np.ndarray, dtype: Any) -> Non
     A spread of 0 is either a constant arm or differences that rounding has already erased. It is
     taken for the latter where a large value has more digits than `dtype` holds.
     """
-    values, spreads = np.broadcast_arrays(values, spreads)
     moved = _MARGIN * np.abs(values - values.astype(dtype)) > spreads
-    values, spreads = values[moved], spreads[moved]
+    if not moved.any():
+        return
+    values, spreads = (x[moved] for x in np.broadcast_arrays(values, spreads))
     loses_digits = ~np.isclose(values.astype(dtype).astype(str).astype(float), values, 1e-14, 0)
     lost = (spreads > 1e-14 * np.abs(values)) | (loses_digits & (np.abs(values) > 1e3))
     if lost.any():

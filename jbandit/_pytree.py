@@ -52,10 +52,15 @@ class Skeleton(NamedTuple):
         return jax.tree.unflatten(self.structure, leaves)
 
 
+@functools.cache
+def _is_passed(kind: type) -> bool:
+    return issubclass(kind, jax.Array | jax.core.Tracer | np.ndarray | np.inexact | float)
+
+
 def split(tree: Any) -> tuple[Skeleton, list[Any]]:
     """Separate what is compiled in (integers, strings, functions) from what is passed in."""
     leaves, structure = jax.tree.flatten(tree)
-    passed = [isinstance(leaf, jax.Array | np.ndarray | np.inexact | float) for leaf in leaves]
+    passed = [_is_passed(type(leaf)) for leaf in leaves]
     constants = tuple(None if flag else leaf for leaf, flag in zip(leaves, passed, strict=True))
     arrays = [leaf for leaf, flag in zip(leaves, passed, strict=True) if flag]
     return Skeleton(structure, constants), arrays
@@ -78,9 +83,9 @@ def jit(function: Callable[P, T]) -> Callable[P, T]:
     return call
 
 
-def replace(module: T, **changes: Any) -> T:
-    """A copy of a module with some fields changed, without its constructor's checks."""
-    copy = object.__new__(type(module))
+def replace(module: T, kind: type[T] | None = None, /, **changes: Any) -> T:
+    """A copy of a module with some fields or its type changed, without its constructor's checks."""
+    copy = object.__new__(kind or type(module))
     vars(copy).update(vars(module), **changes)
     return copy
 
@@ -130,6 +135,7 @@ def types_of(arrays: list[Any]) -> tuple[Any, ...]:
     return tuple(jax.tree.map(of, arrays))
 
 
-def on_device(array: Any) -> jax.Array:
-    """`jnp.asarray` for an array, without the program that it would compile for each shape."""
-    return array if isinstance(array, jax.Array) else jax.device_put(array)
+@jax.jit
+def on_device(arrays: Any) -> Any:
+    """NumPy arrays as JAX's, in a quarter of the time that `jnp.asarray` takes for each."""
+    return arrays

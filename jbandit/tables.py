@@ -77,9 +77,9 @@ def read(
             f"put quotes around cells that contain {sep!r}, or, {_SKIP_TITLE}"
         ) from None
 
-    cells = cells.set_axis(pd.RangeIndex(len(cells)) + skip_rows + 1).apply(lambda x: x.str.strip())
-    filled = cells.ne("")
-    cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
+    texts = np.frompyfunc(str.strip, 1, 1)(cells.to_numpy(object))  # faster than pandas's own
+    cells = pd.DataFrame(texts, pd.RangeIndex(len(texts)) + skip_rows + 1, dtype=object)
+    cells = cells.loc[(filled := texts != "").any(1), filled.any(0)]
     if len(cells) < 2:
         raise ValueError(f"{path} has no rows below its header")
     table = cells.iloc[1:].set_axis(cells.iloc[0].tolist(), axis=1)
@@ -133,9 +133,10 @@ class Table:
             values = column.to_numpy(np.float64, na_value=np.nan)
         else:
             self._require_plain_points(column)
-            parsed = pd.to_numeric(self._plain(column.astype(str)), errors="coerce")
+            parsed = pd.to_numeric(self._plain(column), errors="coerce")
             values = parsed.to_numpy(np.float64, na_value=np.nan)
-        unreadable = ~np.isfinite(values) & ~_is_empty(column, _NO_NUMBER)
+        unreadable = ~np.isfinite(values)
+        unreadable[unreadable] = ~_is_empty(column[unreadable], _NO_NUMBER)
         if unreadable.any():
             cell = str(column[unreadable].iloc[0])
             if re.fullmatch(r"[-+]?[\d.,'\s]*\d([eE][-+]?\d+)?", cell):
@@ -157,8 +158,9 @@ class Table:
                     f"{_option('decimal', ',')} and {_option('thousands', '.')}"
                 )
 
-    def _plain(self, text: pd.Series) -> pd.Series:
-        text = text.str.replace("\N{MINUS SIGN}", "-").replace(_TRUTH_VALUES)
+    def _plain(self, column: pd.Series) -> pd.Series:
+        cells = (str(cell).replace("\N{MINUS SIGN}", "-") for cell in column.to_numpy(object))
+        text = pd.Series([_TRUTH_VALUES.get(cell, cell) for cell in cells], dtype=object)
         if self.thousands:
             mark = "[ \xa0\u202f]" if self.thousands == " " else re.escape(self.thousands)
             grouped = text.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(?:{mark}\d{{3}})+(?:[.,]\d*)?")

@@ -5,6 +5,7 @@ Each raises an AssertionError that says what is wrong, and otherwise returns Non
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -24,6 +25,8 @@ from jbandit.posteriors import Posterior
 __all__ = ["check_environment", "check_kernel", "check_policy", "check_posterior"]
 
 _RUNS = 4
+# So few steps are over before optimising them would be.
+_compiled = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
 
 def check_policy(policy: Policy, env: Environment | None = None, horizon: int = 32) -> None:
@@ -135,8 +138,8 @@ def _check_runs(policy: Policy, env: Environment, horizon: int, name: str) -> tu
 
     _check_pure(one_step, (policy, env), name)
     with _explained(name):
-        alone = list(map(jax.jit(play), [arrays] * _RUNS, keys))
-        together = jax.jit(jax.vmap(play, (None, 0)))(arrays, keys)[2]
+        alone = list(map(_compiled(play), [arrays] * _RUNS, keys))
+        together = _compiled(jax.vmap(play, (None, 0)))(arrays, keys)[2]
     for _, _, made, recommends_an_arm, has_new_nan in alone:
         for step in np.flatnonzero(made.fault)[:1]:
             _require(

@@ -1,3 +1,11 @@
+"""Most of the suite's time is compiling, so by default XLA is told to hurry.
+
+With --optimise every program is compiled as it is for users, which takes about twice as long.
+"""
+
+import gc
+import os
+
 import jax
 import matplotlib
 import numpy as np
@@ -11,17 +19,37 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--optimise", action="store_true", help="compile as for users")
+
+
+def pytest_configure(config):
+    gc.set_threshold(100_000, 50, 100)  # tracing makes many objects, and few cycles
+    jax.config.update("jax_traceback_in_locations_limit", 0)
+    flags = os.environ.get("XLA_FLAGS", "")
+    if not config.getoption("optimise") and jax.__version_info__ < (0, 11):
+        os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_use_fusion_emitters=false"
+
+
+def is_heavy(item):
+    return item.get_closest_marker("heavy") is not None
+
+
+def pytest_collection_modifyitems(items):
+    """Heavy tests go first, so that none is left with a program that a light one compiled."""
+    items.sort(key=is_heavy, reverse=True)
+
+
 @pytest.fixture(params=[np.float32, np.float64], ids=["float32", "float64"])
 def dtype(request):
     with jax.enable_x64(request.param == np.float64):
         yield request.param
 
 
-@pytest.fixture(scope="module", autouse=True)
-def forget_programs():
-    """The whole suite's compiled programs would take several gigabytes."""
-    yield
-    jax.clear_caches()
+@pytest.fixture(autouse=True)
+def compile_in_a_hurry(request):
+    wants_speed = request.config.getoption("optimise") or is_heavy(request.node)
+    jax.config.update("jax_disable_most_optimizations", not wants_speed)
 
 
 @pytest.fixture

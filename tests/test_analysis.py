@@ -39,6 +39,10 @@ def test_a_bad_option_is_named(study, options):
         jb.summarize(study, **options)
 
 
+def test_a_summary_goes_into_a_paper(study):
+    assert r"\_TS \$1\$ &" in jb.summarize(study).to_latex(escape=True)
+
+
 def test_lower_bounds():
     env = Gaussian([1, 0, 1, -5], [9, 2, 1, 0])
     assert jb.bounds.lai_robbins(env) == pytest.approx(8)

@@ -131,3 +131,17 @@ def test_data_frames_keep_their_labels():
     with pytest.raises(ValueError, match="row 1 of column 'b' is empty or NaN"):
         Empirical.from_dataframe(wide, "a", "b")
     assert Empirical(frame.groupby("price").sold.apply(list)).labels == (5, 20)
+
+
+def test_several_columns_name_an_arm(tmp_path):
+    (path := tmp_path / "past.csv").write_text("test,variant,y\n07,A,1\n07,B,2\n8,A,3\n07,A,5\n")
+    found = Empirical.from_csv(path, ["test", "variant"], "y").observations()
+    assert {label: x.tolist() for label, x in found.items()} == {
+        "07 / A": [1, 5],
+        "07 / B": [2],
+        "8 / A": [3],
+    }
+    for text, message in [("a,,1", "'variant' is empty"), ("a / b,c,1\na,b / c,2", "same label")]:
+        path.write_text(f"test,variant,y\nx,y,0\n{text}")
+        with pytest.raises(ValueError, match=message):
+            Empirical.from_csv(path, ["test", "variant"], "y")

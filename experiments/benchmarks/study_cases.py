@@ -31,6 +31,10 @@ from jbandit.cli.compare import POLICIES
 NUMBA = "the Numba loop of default Thompson sampling"
 # Arms, steps and runs; then the points, steps and runs of a Gaussian process.
 SIZES = {"small": (3, 150, 20, 40, 30, 5), "large": (23, 700, 900, 450, 350, 32)}
+SCORES = {
+    policies.BayesUCB: baseline_peers.bayes_ucb_t,
+    policies.InformationDirected: baseline_peers.information_directed,
+}
 ON_A_GP = "GPUCB IRGPUCB PIMS ExpectedImprovement ProbabilityOfImprovement MaxVariance Thompson"
 
 Host = partial(Case, is_traceable=False)
@@ -61,7 +65,7 @@ def _step(policy: jb.Policy, key: Any, state: Any, reward: Any, context: Any) ->
 def _interfaces(
     policy: jb.Policy, env: Any, size: str, steps: int, runs: int, loop: Any, peer: str
 ) -> Iterator[Case]:
-    """Through `run` and, at the small size, through `simulate` and step by step."""
+    """Through `run` and, at the small size, step by step."""
     name, key = f"policies.{type(policy).__name__}", jax.random.key(0)
     name += f", {type(policy.prior).__name__}" if hasattr(policy, "prior") else ""
     study, theirs = (policy, env, steps, runs), partial(loop, steps, runs)
@@ -86,9 +90,12 @@ def _on_arms(size: str) -> Iterator[Case]:
         policies.Discounted(policies.Thompson(), 0.99),
         policies.SlidingWindow(policies.Thompson(), 120),
     ]:
-        few = 16 if isinstance(policy, policies.InformationDirected) else runs
-        env = binary if policy.reward_domain else normal
-        yield from _interfaces(policy, env, size, steps, few, loop, NUMBA)
+        env, score = binary if policy.reward_domain else normal, SCORES.get(type(policy))
+        if score is None:
+            yield from _interfaces(policy, env, size, steps, runs, loop, NUMBA)
+        else:
+            own = partial(baseline_peers.numpy_loop, score, env is binary, means)
+            yield from _interfaces(policy, env, size, steps, 20, own, "the policy in NumPy")
 
     simulate = partial(jb.simulate, horizon=steps * (1 if size == "small" else 30))
     one_run = partial(loop, simulate.keywords["horizon"], 1)
@@ -152,27 +159,31 @@ def _scikit_learn_search(d: int, steps: int, runs: int) -> None:
 def _in_a_box(size: str) -> Iterator[Case]:
     d, steps = (1, 10) if size == "small" else (5, 45)
     loop, peer = partial(_scikit_learn_search, d), "a loop on scikit-learn"
-    for policy in (policies.BayesOpt(), policies.RandomSearch()):
+    search = policies.RandomSearch()
+    for policy in (policies.BayesOpt(), search):
         for case in _interfaces(policy, envs.levy(d), size, steps, 2, loop, peer):
-            yield case._replace(is_traceable=False)
+            yield case._replace(is_traceable=case.is_traceable and policy is search)
     if size == "small":
         return
     for name, env in {
         **{x: getattr(envs, x)() for x in ("branin", "hartmann3", "hartmann6")},
         **{x: getattr(envs, x)(d) for x in ("ackley", "rosenbrock", "levy")},
         "Function": envs.Function(lambda x: -(x**2).sum(), [(-1, 1)] * d, 0.0),
-        "GPDraw": envs.GPDraw(jb.gp.Matern(2.5, 0.3), [(0, 1)] * 2),
     }.items():
-        runs = 8 if name == "GPDraw" else 900
-        yield Host(
-            f"envs.{name}",
-            play,
-            (policies.RandomSearch(), env, 700, runs),
-            partial(numba_loop, np.zeros(d), 700, runs),
-            NUMBA,
-            size,
-            interface="run",
-        )
+        study, theirs = (search, env, 700, 900), partial(numba_loop, np.zeros(d), 700, 900)
+        yield Host(f"envs.{name}", play, study, theirs, NUMBA, size, interface="run")
+
+    points, waves = np.random.default_rng(0).random((8192, 2)), np.ones((2, 1024))
+    yield Host(
+        "envs.GPDraw",
+        play,
+        (search, envs.GPDraw(jb.gp.Matern(2.5, 0.3), [(0, 1)] * 2), 50, 4),
+        lambda: np.sin(points @ waves).sum(1).max(),
+        "its sine waves at its candidates, in NumPy",
+        size,
+        interface="run",
+        peer_factor=4,
+    )
 
 
 def _studies(size: str) -> Iterator[Case]:
@@ -270,11 +281,10 @@ def _commands(folder: str) -> Iterator[Case]:
     yield host("import", python, ("-c", "import jax, jbandit"))
     for command in ("--help", "compare", "gp"):
         yield host(f"jbandit {command}", python, ("-m", "jbandit", command))
-    for kind, given in {
-        "policy": policies.Thompson(),
-        "posterior": jb.Normal(0, 1, 1),
-        "environment": envs.Gaussian([0, 1]),
-        "kernel": jb.gp.Matern(),
+    for check, given in {
+        jb.testing.check_policy: policies.Thompson(),
+        jb.testing.check_posterior: jb.Normal(0, 1, 1),
+        jb.testing.check_environment: envs.Gaussian([0, 1]),
+        jb.testing.check_kernel: jb.gp.Matern(),
     }.items():
-        check = getattr(jb.testing, f"check_{kind}")
-        yield host(f"testing.check_{kind}", check, (given,), interface="eager")
+        yield host(f"testing.{check.__name__}", check, (given,), interface="eager")

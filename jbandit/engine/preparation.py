@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jbandit._checks import is_traced
-from jbandit._pytree import jit
+from jbandit._pytree import jit, on_device
 from jbandit.engine.tally import Monitor, Record
 from jbandit.policies import Policy
 from jbandit.posteriors import Posterior
@@ -69,6 +69,6 @@ def _init(policy: Policy, problem: Problem) -> Any:
 
 def in_working_precision(array: Any) -> jax.Array:
     """It may have been made while float64 was on."""
-    placed = jax.device_put(array)
+    placed = array if isinstance(array, jax.Array) else on_device(array)
     is_too_wide = placed.dtype == jnp.float64 and not jax.enable_x64.value
     return placed.astype(jnp.float32) if is_too_wide else placed

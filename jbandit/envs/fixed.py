@@ -10,7 +10,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jbandit import _checks, _precision
-from jbandit._pytree import held
+from jbandit._pytree import held, on_device
 from jbandit.envs.base import Environment, Labels, as_labels
 from jbandit.numerics import random
 from jbandit.numerics.lanes import at_arm, once
@@ -35,14 +35,14 @@ class FixedArms(Environment):
         dtype = _checks.float_dtype()
         rounded = _checks.floats(name, means, dtype=dtype)
         self.labels = as_labels(labels, len(means))
-        self.residuals = held(jnp.asarray((means - rounded).astype(dtype)))
-        return jnp.asarray(rounded)
+        rounded, self.residuals = on_device((rounded, held((means - rounded).astype(dtype))))
+        return rounded
 
     def _per_arm(self, name: str, value: ArrayLike, domain: _checks.Domain) -> Array:
         array = _checks.floats(name, value, domain, self.means.dtype)
         if array.shape not in ((), (1,), self.means.shape):
             raise ValueError(f"{name} has shape {array.shape}, but means has {self.means.shape}")
-        return jnp.asarray(array.__array_namespace__().broadcast_to(array, self.means.shape))
+        return on_device(_checks.broadcast(array, self.means.shape))
 
     def _about_mean(self, arm: Array, deviation: Array) -> Array:
         return at_arm(self.means, arm) + (at_arm(self.residuals, arm) + deviation)

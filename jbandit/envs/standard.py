@@ -34,26 +34,32 @@ _CENTRES_6 = 1e-4 * np.array(
 
 
 def branin(std: ArrayLike = 0.0) -> Function:
+    """Two dimensions, with three equal minima of 0.397887."""
     return Function(_branin, [(-5, 10), (0, 15)], 5 / (4 * math.pi), std, minimize=True)
 
 
 def hartmann3(std: ArrayLike = 0.0) -> Function:
+    """On the unit cube, with the minimum -3.86278."""
     return Function(_hartmann, [(0, 1)] * 3, -3.8627797873326624, std, minimize=True)
 
 
 def hartmann6(std: ArrayLike = 0.0) -> Function:
+    """On the unit cube of six dimensions, with the minimum -3.32237."""
     return Function(_hartmann, [(0, 1)] * 6, -3.3223680114155147, std, minimize=True)
 
 
 def ackley(d: int = 2, std: ArrayLike = 0.0) -> Function:
+    """A rippled funnel, with the minimum 0 at the origin."""
     return Function(_ackley, [(-32.768, 32.768)] * _checks.whole("d", d), 0.0, std, minimize=True)
 
 
 def rosenbrock(d: int = 2, std: ArrayLike = 0.0) -> Function:
+    """A curved valley, with the minimum 0 where every coordinate is 1."""
     return Function(_rosenbrock, [(-5, 10)] * _checks.whole("d", d, 2), 0.0, std, minimize=True)
 
 
 def levy(d: int = 2, std: ArrayLike = 0.0) -> Function:
+    """Many local minima, and the least, 0, where every coordinate is 1."""
     return Function(_levy, [(-10, 10)] * _checks.whole("d", d), 0.0, std, minimize=True)
 
 

@@ -141,9 +141,16 @@ def _gain_from_gram(gram: Array, noise: Array, resolution: Any) -> tuple[Array, 
     gain = jnp.where(signal.sum() < 1e-7, signal.sum() / 2, jnp.log(jnp.diagonal(factor)).sum())
 
     gram, factor, noise = lax.stop_gradient((gram, factor, noise))
-    # To first order, independent errors e_ij move the gain by sum e_ij (K + noise)^-1_ij / 2.
-    root = lax.linalg.triangular_solve(factor, jnp.eye(n), left_side=True, lower=True)
-    root = root * lax.rsqrt(jnp.broadcast_to(noise, (1, n)))
-    error = resolution / 4 * jnp.linalg.norm(root.T @ root * gram)
-    faults = (*_defects(gram, resolution), ~(error <= _TOLERANCE * gain))
+
+    def error() -> Array:
+        """To first order, errors e_ij move the gain by sum e_ij (K + noise)^-1_ij / 2."""
+        root = lax.linalg.triangular_solve(factor, jnp.eye(n), left_side=True, lower=True)
+        root = root * lax.rsqrt(jnp.broadcast_to(noise, (1, n)))
+        return resolution / 4 * jnp.linalg.norm(root.T @ root * gram)
+
+    # No eigenvalue of that inverse is above 1 / noise, which mostly settles it for less.
+    most = resolution / 4 * n**0.5 * jnp.diagonal(gram).max(initial=0) / noise.min(initial=jnp.inf)
+    allowed = _TOLERANCE * lax.stop_gradient(gain)
+    is_fine = lax.cond(most <= allowed, lambda: True, lambda: error() <= allowed)
+    faults = (*_defects(gram, resolution), ~is_fine)
     return gain, tuple(fault.astype(float) for fault in faults)

@@ -3,7 +3,6 @@
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.special import betaln, xlog1py, xlogy
 
 from jbandit._pytree import jit
 from jbandit.marginals.base import Marginal, Ranking
@@ -69,10 +68,9 @@ class Proportion(Marginal):
     def _log_prob(self, x: Array) -> Array:
         inside, log_x, log_rest = _logs(x)
         within = self.log_odds._log_prob(log_x - log_rest) - log_x - log_rest
-        at_end = (x == 0) | (x == 1)
-        end = jnp.where(at_end, x, 0.5)
-        limit = xlogy(self.a - 1, end) + xlog1py(self.b - 1, -end) - betaln(self.a, self.b)
-        return jnp.where(inside, within, jnp.where(at_end, limit, -jnp.inf))
+        near, far = jnp.where(x == 0, self.a, self.b), jnp.where(x == 0, self.b, self.a)
+        limit = jnp.where(near == 1, jnp.log(far), jnp.where(near < 1, jnp.inf, -jnp.inf))
+        return jnp.where(inside, within, jnp.where((x == 0) | (x == 1), limit, -jnp.inf))
 
     @jit
     def _log_cdf(self, x: Array) -> Array:

@@ -4,7 +4,6 @@ There a density neither underflows for a tiny shape nor loses its narrow peak to
 huge one.
 """
 
-import functools
 import math
 
 import jax
@@ -50,7 +49,7 @@ class LogGamma(LogConcave):
             slack = log(points.unit[1]) - log_chance
             return jnp.where(slack < 0, y + jnp.where(h < 1, slack / h, 0), jnp.nan)
 
-        return until_accepted(key, attempt, attempt, self.h)
+        return until_accepted(key, attempt, self.h)
 
 
 class LogitBeta(LogConcave):
@@ -86,9 +85,7 @@ class LogitBeta(LogConcave):
         return LogGamma(self.a).beyond(log_tail, upper) - LogGamma(self.b).beyond(log_tail, ~upper)
 
     def draw(self, key: Array) -> Array:
-        # Two shapes below 1 need more random bits, so the first pass leaves them out.
-        first, retry = (functools.partial(_attempt_pair, boosts_both=x) for x in (False, True))
-        return until_accepted(key, first, retry, self.a, self.b)
+        return until_accepted(key, _attempt_pair, self.a, self.b)
 
     def at(self, y: Array) -> tuple[Array, Array, Array]:
         """X and 1 - X at y, and the slope there of minus the log-density."""
@@ -125,12 +122,12 @@ def _propose(x: Array, h: Array) -> tuple[Array, Array]:
     return 3 * (cubic + rest) + log_d_over_h, jnp.where(w > -1, 3 * d * rest, -jnp.inf)
 
 
-def _attempt_pair(key: Array, a: Array, b: Array, *, boosts_both: bool) -> Array:
+def _attempt_pair(key: Array, a: Array, b: Array) -> Array:
     """Both gamma draws take their normals from one point, and are accepted together."""
-    points = random.polar(key, (3 if boosts_both else 2, *a.shape), a.dtype)
+    points = random.polar(key, (2, *a.shape), a.dtype)
     x_a, x_b = points.at(0).two_normals()
     (y_a, chance_a), (y_b, chance_b) = _propose(x_a, a), _propose(x_b, b)
     slack = log(points.unit[1]) - chance_a - chance_b
     y = y_a - y_b + jnp.where((a < 1) | (b < 1), slack / jnp.where(a < 1, a, -b), 0)
-    second_boost = log(points.unit[2]) / b if boosts_both else jnp.nan
+    second_boost = log(jnp.abs(points.angle[1])) / b
     return jnp.where(slack < 0, jnp.where((a < 1) & (b < 1), y - second_boost, y), jnp.nan)

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jbandit._pytree import Module
-from jbandit.numerics.special import newton
+from jbandit.numerics.special import tail_quantile
 
 
 class LogConcave(Module):
@@ -42,7 +42,12 @@ class LogConcave(Module):
         """The y with P(Y < y) = p, or with P(Y > y) = p."""
         upper, tail = (p < 0.5) == from_above, jnp.where(p < 0.5, p, 1 - p)
         target = jnp.log(jnp.where(tail == 0, 0.25, tail))
-        y = newton(lambda y: self.log_tail(y, upper) - target, self.beyond(target, upper))
+
+        def slope(y: Array, log_tail: Array) -> Array:
+            return jnp.where(upper, -1, 1) * jnp.exp(self.log_density(y) - log_tail)
+
+        beyond = self.beyond(target, upper)
+        y = tail_quantile(lambda y: self.log_tail(y, upper), slope, target, beyond, upper)
         return jnp.where(tail == 0, jnp.where(upper, jnp.inf, -jnp.inf), y)
 
     def sample(self, key: Array) -> Array:

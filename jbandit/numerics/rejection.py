@@ -15,11 +15,10 @@ _GROUP = 32  # elements whose misses share one word of flags
 _MOST_ROUNDS = 1024  # only invalid parameters miss so often, and they give NaN
 
 
-def until_accepted(key: Array, first: Attempt, retry: Attempt, *parameters: Array) -> Array:
+def until_accepted(key: Array, attempt: Attempt, *parameters: Array) -> Array:
     """One draw for each element of the parameters, which have one shape.
 
-    Each round retries one miss in every group of elements, so it costs little beside the first
-    pass. `first` may leave any elements to `retry`, such as those that need a slower method.
+    Each round retries one miss in every group of elements, so it costs little beside the first.
     """
     shape, size = parameters[0].shape, parameters[0].size
     if not size:
@@ -30,7 +29,7 @@ def until_accepted(key: Array, first: Attempt, retry: Attempt, *parameters: Arra
     def grouped(x: Array) -> Array:
         return jnp.pad(x.ravel(), (0, n_rows * n_groups - size)).reshape(n_rows, n_groups)
 
-    draws = pinned(grouped(first(key, *parameters)))
+    draws = pinned(grouped(attempt(key, *parameters)))
     tables = [grouped(x) for x in parameters]
     flags = jnp.uint32(1) << lax.broadcasted_iota(jnp.uint32, draws.shape, 0)
     retry_keys = random.words(key, stream=random.RETRY_STREAM)
@@ -40,7 +39,7 @@ def until_accepted(key: Array, first: Attempt, retry: Attempt, *parameters: Arra
         lowest = missed & (~missed + 1)
         chosen = flags == lowest[None]
         own = once([jnp.where(chosen, table, 0).sum(0) for table in tables])
-        again = pinned(retry(random.nth_key(retry_keys, i), *own))
+        again = pinned(attempt(random.nth_key(retry_keys, i), *own))
         missed = jnp.where(jnp.isnan(again), missed, missed ^ lowest)
         return i + 1, missed, jnp.where(chosen, again[None], draws)
 

@@ -11,6 +11,7 @@ from jax import Array, lax
 from numpy.polynomial import Polynomial
 
 from jbandit.numerics.elementary import polynomial
+from jbandit.numerics.lanes import pinned
 
 HALF_LOG_2PI = math.log(2 * math.pi) / 2
 
@@ -20,11 +21,15 @@ _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(2, 16))
 
 def stirling_remainder(x: Array) -> Array:
     """lgamma(x) - (x - 1/2) log x + x - log(2 pi)/2, which tends to 1/(12 x)."""
-    large = x > (10 if x.dtype == jnp.float64 else 3)
-    inverse, small = 1 / jnp.where(large, x, 10), jnp.where(large, 1, x)
-    series = inverse * polynomial(_STIRLING_SERIES, inverse**2)
-    direct = lax.lgamma(small) - (small - 0.5) * jnp.log(small) + small - HALF_LOG_2PI
-    return jnp.where(large, series, direct)
+    # The series is for large arguments, which Gamma(x + 1) = x Gamma(x) reaches from any other.
+    steps = 10 if x.dtype == jnp.float64 else 3
+    large = x > steps
+    small = jnp.where(large, 1, x)
+    shifted = small + steps
+    inverse = 1 / jnp.where(large, x, shifted)
+    rising = math.prod((small + i) * inverse for i in range(1, steps))
+    shift = (small + 0.5) * jnp.log(shifted / small) - jnp.log(rising) - steps
+    return inverse * polynomial(_STIRLING_SERIES, inverse**2) + jnp.where(large, 0, shift)
 
 
 def exp_remainder(x: Array) -> Array:
@@ -90,19 +95,28 @@ def _convergent(depth: int) -> tuple[list[Any], list[Any]]:
     return top.coef.tolist(), bottom.coef.tolist()
 
 
-def newton(function: Callable[[Array], Array], start: Array) -> Array:
-    """Elementwise roots of a concave function, from starts at which it is not positive.
+def tail_quantile(
+    log_tail: Callable[[Array], Array],
+    slope: Callable[[Array, Array], Array],
+    target: Array,
+    beyond: Array,
+    is_upper: Array | bool,
+) -> Array:
+    """Where a concave `log_tail` is `target`, differentiable in all that either closes over.
 
-    From there the iterates approach the root from one side, so no safeguard is needed. The root
-    is differentiable in whatever `function` closes over.
+    `slope` takes a point and its log-tail. `beyond` is past the root by Chernoff's bound, above it
+    where `is_upper`. Every step of Newton's lands on that side, so the bound is safeguard enough.
     """
-    tolerance = float(jnp.finfo(start.dtype).eps) ** 0.6
+    tolerance = float(jnp.finfo(target.dtype).eps) ** 0.6
+    beyond, log_mass = lax.stop_gradient((beyond, target))
 
-    def solve(function: Callable[[Array], Array], x: Array) -> Array:
+    def solve(miss: Callable[[Array], Array], x: Array) -> Array:
         def improve(loop: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             x, _, iteration = loop
-            value, slope = jax.jvp(function, (x,), (jnp.ones_like(x),))
-            return x - value / slope, jnp.any(jnp.abs(value) > tolerance), iteration + 1
+            value = pinned(miss(x))
+            x = x - value / slope(x, value + log_mass)
+            x = jnp.where(is_upper, jnp.fmin(x, beyond), jnp.fmax(x, beyond))
+            return x, jnp.any(jnp.abs(value) > tolerance), iteration + 1
 
         first = (x, jnp.array(True), jnp.array(0))
         return lax.while_loop(lambda loop: loop[1] & (loop[2] < 30), improve, first)[0]
@@ -110,4 +124,6 @@ def newton(function: Callable[[Array], Array], start: Array) -> Array:
     def divide_by_slope(linear: Callable[[Array], Array], y: Array) -> Array:
         return y / linear(jnp.ones_like(y))
 
-    return lax.custom_root(function, lax.stop_gradient(start), solve, divide_by_slope)
+    # The share of the way to that bound at which a normal quantile lies, by Polya's formula.
+    share = jnp.abs(1 + jnp.log(-4 * jnp.expm1(log_mass)) / log_mass) ** 0.5 * 0.9
+    return lax.custom_root(lambda x: log_tail(x) - target, beyond * share, solve, divide_by_slope)

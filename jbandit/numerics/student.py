@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jbandit.numerics.lanes import once
-from jbandit.numerics.special import HALF_LOG_2PI, newton, stirling_remainder
+from jbandit.numerics.special import HALF_LOG_2PI, stirling_remainder, tail_quantile
 
 
 def log_density_at_zero(nu: Array) -> Array:
@@ -68,6 +68,11 @@ def _tail_factor(z: Array, nu: Array) -> Array:
     return jnp.sum(terms * jnp.broadcast_to(weights.astype(z.dtype), terms.shape), axis=-1)
 
 
+def _density_factor(z: Array, nu: Array) -> Array:
+    """The density of Z times exp(z**2/2)."""
+    return jnp.exp(log_density_at_zero(nu)) / _shrinkage(z, nu)
+
+
 @jax.custom_jvp
 def _log_tail(z: Array, nu: Array) -> Array:
     return jnp.log(_tail_factor(z, nu)) - z**2 / 2
@@ -78,8 +83,7 @@ def _log_tail_jvp(primals: tuple[Array, Array], dots: tuple[Array, Array]) -> tu
     # The quadrature is even in z, so its own slope would vanish at 0. The density is known.
     (z, nu), (z_dot, nu_dot) = primals, dots
     factor, factor_dot = jax.jvp(lambda nu: _tail_factor(z, nu), (nu,), (nu_dot,))
-    density = jnp.exp(log_density_at_zero(nu)) / _shrinkage(z, nu)
-    return _log_tail(z, nu), (factor_dot - density * z_dot) / factor
+    return _log_tail(z, nu), (factor_dot - _density_factor(z, nu) * z_dot) / factor
 
 
 def log_cdf(t: Array, nu: Array) -> Array:
@@ -94,8 +98,12 @@ def quantile(p: Array, nu: Array) -> Array:
     p, nu = jnp.broadcast_arrays(p, nu)
     tail = jnp.where(p < 0.5, p, 1 - p)
     target = jnp.log(jnp.where(tail == 0, 0.25, tail))
-    beyond_root = jnp.sqrt(jnp.abs(2 * (target + float(np.log(2)))))  # P(Z > z) <= exp(-z**2/2)/2
-    z = newton(lambda z: _log_tail(z, nu) - target, beyond_root)
+
+    def slope(z: Array, log_tail: Array) -> Array:
+        return -_density_factor(z, nu) * jnp.exp(-(z**2) / 2 - log_tail)
+
+    beyond = jnp.sqrt(-2 * target)
+    z = tail_quantile(lambda z: _log_tail(z, nu), slope, target, beyond, is_upper=True)
     z = jnp.where(p == 0.5, z - jax.lax.stop_gradient(z), z)  # exactly 0, with its gradient
     t = jnp.where(tail == 0, jnp.inf, from_z(z, nu))
     return jnp.where(p < 0.5, -t, t)

@@ -139,35 +139,42 @@ class Conjugate(Posterior):
 
     def _see(self, name: str, rewards: Any, mask: Any, *, batched: bool) -> tuple[Moments, Self]:
         """Check the rewards, and return their moments and the posterior."""
-        dtype = _checks.float_dtype(self.mean, rewards)
-        traced = _checks.is_traced(rewards, mask)
-        xp: Any = jnp if traced else np
-        rewards = jnp.asarray(rewards, dtype) if traced else _checks.numbers(name, rewards)
-        if batched and not rewards.ndim:
-            raise ValueError("rewards must have an axis of observations; use update for one reward")
-        if batched and mask is not None and np.ndim(mask) != rewards.ndim:
-            raise ValueError(f"mask has shape {np.shape(mask)}, but rewards has {rewards.shape}")
-        mask = xp.asarray(True if mask is None else mask, bool)
-        shape = _checks.common_shape(**{name: rewards.shape, "mask": mask.shape})
-        elements = shape[1:] if batched else shape
-        if _checks.common_shape(prior=self.shape, **{name: elements}) not in (self.shape, elements):
-            raise ValueError(f"{name} has shape {shape}, but the prior has shape {self.shape}")
-        rewards, mask = xp.broadcast_arrays(rewards, mask)
-        if not traced:
-            _checks.floats(name, np.where(mask, rewards, 0), self.reward_domain or FINITE, dtype)
-        else:
-            rewards = _checks.nan_outside(self.reward_domain, rewards)
-        seen = Moments.of(rewards, mask) if batched else Moments.of(rewards[None], mask[None])
-        if not traced:
+        dtype = _checks.float_dtype(jax.tree.leaves(self)[0], rewards)
+        rewards, mask = self._batch(name, rewards, mask, dtype, batched)
+        seen = Moments.of(rewards, mask)
+        if isinstance(rewards, np.ndarray):
             squares = seen.sum_squares[seen.sum_squares != 0]
             _checks.floats(f"the sum of squares of {name}", squares, _checks.POSITIVE, dtype)
         rounded = jax.tree.map(lambda x: x.astype(dtype) if x.dtype.kind == "f" else x, seen)
         posterior = _condition(self, rounded)
         if not _checks.is_traced(posterior):
             for new, old in zip(jax.tree.leaves(posterior), jax.tree.leaves(self), strict=True):
-                _checks.require_no_overflow("the posterior", np.where(np.isinf(old), 0, new))
+                _checks.require_no_overflow("the posterior", np.asarray(new), before=old)
             _precision.require_held(name, seen.mean, posterior._reward_spread(), dtype)
         return rounded, posterior
+
+    def _batch(self, name: str, rewards: Any, mask: Any, dtype: Any, batched: bool) -> Any:
+        """The rewards and any mask, with an axis of observations: in float64, unless traced."""
+        traced = _checks.is_traced(rewards, mask)
+        xp: Any = jnp if traced else np
+        rewards = jnp.asarray(rewards, dtype) if traced else _checks.numbers(name, rewards)
+        if batched and not rewards.ndim:
+            raise ValueError("rewards must have an axis of observations; use update for one reward")
+        if mask is not None:
+            mask = xp.asarray(mask, bool)
+            if batched and mask.ndim != rewards.ndim:
+                raise ValueError(f"mask has shape {mask.shape}, but rewards has {rewards.shape}")
+            _checks.common_shape(**{name: rewards.shape, "mask": mask.shape})
+            rewards, mask = xp.broadcast_arrays(rewards, mask)
+        own, elements = self.shape, rewards.shape[batched:]
+        if _checks.common_shape(prior=own, **{name: elements}) not in (own, elements):
+            raise ValueError(f"{name} has shape {rewards.shape}, but the prior has shape {own}")
+        if traced:
+            rewards = _checks.nan_outside(self.reward_domain, rewards)
+        else:
+            counted = rewards if mask is None else np.where(mask, rewards, 0)
+            _checks.floats(name, counted, self.reward_domain or FINITE, dtype)
+        return jax.tree.map(lambda x: x if batched else x[None], (rewards, mask))
 
     def _require_mean_held(self, given: ArrayLike) -> None:
         if not _checks.is_traced(given, self):

@@ -40,6 +40,10 @@ class Beta(Family):
         return self.a / (self.a + self.b)
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        return self.a.shape
+
+    @property
     def variance(self) -> Array:
         total = self.a + self.b
         return self.mean * (self.b / total) / (total + 1)

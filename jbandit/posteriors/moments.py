@@ -29,16 +29,19 @@ class Moments(Module):
         return cls(jnp.zeros(shape, jnp.int32), Sum.zeros(shape, dtype), Sum.zeros(shape, dtype))
 
     @classmethod
-    def of(cls, rewards: Any, mask: Any) -> Self:
+    def of(cls, rewards: Any, mask: Any = None) -> Self:
         """The moments along axis 0 of the rewards where `mask` holds, in NumPy or in JAX."""
         xp = rewards.__array_namespace__()
-        count = mask.sum(0, dtype="int32")
+
+        def counted(x: Any) -> Any:
+            return x if mask is None else xp.where(mask, x, 0)
+
+        count = xp.full(rewards.shape[1:], len(rewards) if mask is None else mask.sum(0), "int32")
         divisor = xp.maximum(count, 1).astype(rewards.dtype)
-        rewards = xp.where(mask, rewards, 0)
-        rough_mean = rewards.sum(0) / divisor
-        deviations = xp.where(mask, rewards - rough_mean[None], 0)
+        rough_mean = counted(rewards).sum(0) / divisor
+        deviations = counted(rewards - rough_mean[None])
         correction = deviations.sum(0) / divisor
-        squares = (xp.where(mask, deviations - correction[None], 0) ** 2).sum(0)
+        squares = (counted(deviations - correction[None]) ** 2).sum(0)
         zero = xp.zeros_like(squares)
         return cls(count, Sum(rough_mean + correction, zero), Sum(squares, zero))
 

@@ -32,7 +32,7 @@ class _UnknownVariance(Family):
     def mean_marginal(self) -> StudentT:
         """The distribution of mu."""
         self.require_proper()
-        return StudentT(self.mean, root(self.variance / self.kappa), self.nu)
+        return _student(self, with_noise=False)
 
     @property
     def variance_marginal(self) -> ScaledInvChi2:
@@ -44,7 +44,7 @@ class _UnknownVariance(Family):
     def predictive(self) -> StudentT:
         """The distribution of the next reward."""
         self.require_proper()
-        return StudentT(self.mean, root(self.variance * (1 + 1 / self.kappa)), self.nu)
+        return _student(self, with_noise=True)
 
     def sample(self, key: Array, shape: Shape = ()) -> tuple[Array, Array]:
         """Exact joint draws of (mu, sigma2), with `shape` before the belief's own axes."""
@@ -174,7 +174,7 @@ class Noninformative(_UnknownVariance):
         return replace(self, alpha=alpha, mean=mean, kappa=kappa, sum_squares=squares)
 
     def _prepared(self, horizon: int, learns: bool) -> "Noninformative":
-        return self if np.any(self.kappa) else _Blank(self.alpha)
+        return self if np.asarray(self.kappa).any() else replace(self, _Blank)
 
     def _reward_spread(self) -> np.ndarray:
         n, squares = np.asarray(self.kappa), np.asarray(self.sum_squares)
@@ -201,13 +201,17 @@ class Noninformative(_UnknownVariance):
 class _Blank(Noninformative):
     """Known to have seen no rewards, which spares a study some of each step."""
 
-    def __init__(self, alpha: Array) -> None:
-        super().__init__(alpha)  # or type checkers would infer another signature
-
     def condition(self, seen: Moments) -> Any:
         alpha = jnp.broadcast_to(self.alpha, seen.count.shape)
         moments = {"mean": seen.mean, "kappa": seen.n, "sum_squares": seen.sum_squares}
-        return replace(Noninformative(alpha), **moments)
+        return replace(self, Noninformative, alpha=alpha, **moments)
+
+
+@jit
+def _student(belief: _UnknownVariance, with_noise: bool) -> StudentT:
+    """Of mu, or of a reward."""
+    spread = belief.variance / belief.kappa + (belief.variance if with_noise else 0)
+    return StudentT(belief.mean, root(spread), belief.nu)
 
 
 @jit

@@ -174,6 +174,7 @@ def test_given_checkpoints():
     assert ds.pulls.sum() == 1000
 
 
+@pytest.mark.heavy
 def test_counts_and_regret_past_float32s_whole_numbers():
     horizon = 2**24 + 2**20 + 1
     ds = jb.run(Always(0), Gaussian([0.0, 0.1]), horizon, 1, checkpoints=[horizon])

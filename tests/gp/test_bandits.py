@@ -99,12 +99,13 @@ def test_a_run_does_not_depend_on_the_number_of_runs():
 
 def test_simulate_with_a_traced_kernel(key):
     def regret(lengthscale):
-        prior = gp.FiniteGP(gp.SquaredExponential(lengthscale), X, NOISE)
+        prior = gp.FiniteGP(gp.SquaredExponential(lengthscale), X, NOISE, mean=X)  # no ties
         return jb.simulate(key, policies.GPUCB(prior), FromPrior(prior), 15).regret
 
     np.testing.assert_allclose(jax.vmap(regret)(jnp.array([0.1, 0.25]))[1], regret(0.25), atol=1e-3)
 
 
+@pytest.mark.heavy
 def test_thompson_on_independent_points_has_the_known_bayesian_regret():
     prior = gp.FiniteGP(gp.SquaredExponential(), 100.0 * np.arange(10), 1.0)
     ds = jb.run(policies.Thompson(prior), FromPrior(prior), 500, 4096, checkpoints=[500])

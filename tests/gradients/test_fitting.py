@@ -17,6 +17,7 @@ def tuned(prior, env, **options):
     return jb.tune(Thompson(prior), env, 50, **{"steps": 40, "runs": 256, **options})
 
 
+@pytest.mark.heavy
 def test_tuning_beats_the_true_prior_from_a_hopeless_one_in_any_units():
     found = {}
     for shift, scale in [(0.0, 1.0), (3e5, 1e4)]:

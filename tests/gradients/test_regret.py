@@ -84,6 +84,7 @@ def assert_within_errors(estimate, se, expected, precision):
 
 
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
+@pytest.mark.heavy
 def test_the_gradient_matches_an_exact_one(key, family):
     parameters, env, horizon, *_ = FAMILIES[family]
     found = jb.regret_gradient(key, Thompson(family(*parameters)), env, horizon, 1_000_000)
@@ -98,6 +99,7 @@ def test_the_gradient_matches_an_exact_one(key, family):
     ("family", "parameters"),
     [(jb.Beta, [0.7, 2.0]), (jb.Normal, [0.5, 1.0, 1.5]), (jb.NormalInvChi2, [0.5, 1.0, 6.0, 1.0])],
 )
+@pytest.mark.heavy
 def test_gradients_in_both_priors_match_central_differences(key, family, parameters):
     horizon, runs, prior = 20, 200_000, family(*parameters)
 
@@ -120,6 +122,7 @@ def test_gradients_in_both_priors_match_central_differences(key, family, paramet
     np.testing.assert_allclose(flat(jax.grad(shared)(prior)), both, rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.heavy
 def test_the_standard_error_is_the_spread_between_keys(key):
     policy, env = Thompson(jb.Normal(0.0, 1.0, 1.0)), GAUSSIAN
     found = jax.jit(jax.vmap(lambda key: jb.regret_gradient(key, policy, env, 10, 300)))(
@@ -196,6 +199,7 @@ class JointNormal(jb.Posterior):
         return -((means - self.mean) ** 2 / self.variance).sum() / 2
 
 
+@pytest.mark.heavy
 def test_a_users_posterior_is_differentiated_through_its_updates(key):
     parameters = FAMILIES[jb.Normal][0]
     found = jb.regret_gradient(
@@ -209,7 +213,8 @@ def test_a_users_posterior_is_differentiated_through_its_updates(key):
     ("build", "env", "at"),
     [
         (lambda x: TaperedThompson(jb.Beta(), x), BERNOULLI, 1.0),
-        (lambda x: Thompson(jb.NormalInvChi2.noninformative(x)), GAUSSIAN, -0.25),
+        # Equal rewards make the posterior a point mass.
+        (lambda x: Thompson(jb.NormalInvChi2.noninformative(x)), BERNOULLI, -0.25),
         (
             lambda x: Thompson(jb.Normal.noninformative(x)),
             jb.envs.Delayed(GAUSSIAN, 2, batch=2),
@@ -219,6 +224,7 @@ def test_a_users_posterior_is_differentiated_through_its_updates(key):
         (lambda x: EpsilonGreedy(jax.tree_util.Partial(jnp.divide, x)), GAUSSIAN, 4.5),
     ],
 )
+@pytest.mark.heavy
 def test_variations_have_their_gradients(key, build, env, at):
     def regret(x):
         return jb.expected_regret(key, build(x), env, 20, 400_000)

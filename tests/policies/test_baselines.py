@@ -254,6 +254,7 @@ BINARY_ARMS = jb.envs.FromPrior(jb.Beta(), 10)
     ],
     ids=lambda x: type(x).__name__,
 )
+@pytest.mark.heavy
 def test_known_regrets(policy, env, horizon, runs, expected):
     ours = jb.summarize(jb.run(policy, env, horizon, runs, checkpoints=[horizon])).iloc[0]
     assert ours["mean"] == pytest.approx(expected, abs=3 * ours["se"] + 0.015 * expected)

@@ -111,6 +111,7 @@ def test_a_fixed_model_and_its_proposal_match_scikit_learn(key, acquisition):
     np.testing.assert_allclose(policy.recommend(state), grid[mean.argmax()], atol=2e-3)
 
 
+@pytest.mark.heavy
 def test_pathwise_draws_pick_each_row_with_its_probability_of_being_best(key):
     points, kernel = np.array([0.0, 0.3, 1.0]), jb.gp.SquaredExponential(0.5)
     policy = BayesOpt(
@@ -131,6 +132,7 @@ def test_pathwise_draws_pick_each_row_with_its_probability_of_being_best(key):
         jb.gp.RationalQuadratic(0.7, 2.0, alpha=0.5),
     ],
 )
+@pytest.mark.heavy
 def test_paths_have_the_kernel_as_their_covariance(key, kernel):
     x = jnp.array([[0.0, 0.0], [0.3, 0.4], [1.0, -0.5]])
     values = jax.jit(jax.vmap(lambda key: Path.draw(key, kernel, 2)(x)))(

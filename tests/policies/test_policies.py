@@ -112,6 +112,7 @@ class KnownVariance(jb.Posterior):
 
 
 @pytest.mark.parametrize("prior", [KnownVariance(0.0, 1), jb.NormalInvChi2(0, 1, 1e9, 1)])
+@pytest.mark.heavy
 def test_bayesian_regret_with_the_true_prior(prior):
     ds = jb.run(Thompson(prior), jb.envs.FromPrior(prior, 10), 500, 4096, checkpoints=[500])
     assert final(ds).mean() == pytest.approx(58.6, abs=1.2)
@@ -125,6 +126,7 @@ def test_bayesian_regret_with_the_true_prior(prior):
         (0.5, (21.95, 47.57), (0.06, 0.31)),
     ],
 )
+@pytest.mark.heavy
 def test_honda_and_takemuras_problem_against_an_independent_simulation(alpha, expected, errors):
     policy = Thompson(jb.NormalInvChi2.noninformative(alpha))
     ds = jb.run(policy, jb.envs.Gaussian(*PUBLISHED_PROBLEM), 1000, 50_000, checkpoints=[100, 1000])
@@ -132,6 +134,7 @@ def test_honda_and_takemuras_problem_against_an_independent_simulation(alpha, ex
     assert (np.abs(regrets.mean(0) - expected) < 3.5 * np.hypot(stats.sem(regrets), errors)).all()
 
 
+@pytest.mark.heavy
 def test_ucb1_reproduces_lattimores_figure():
     ds = jb.run(UCB1(), jb.envs.Gaussian([0, -1, -1, -1, -1]), 1000, 10_000, checkpoints=[1000])
     assert final(ds).mean() == pytest.approx(46.83, rel=0.02)
@@ -141,6 +144,7 @@ def test_ucb1_reproduces_lattimores_figure():
 @pytest.mark.parametrize(
     "env", [jb.envs.Bernoulli([0.05, 0.1]), jb.envs.Empirical([[1], [10, 0, 0, 0, 0]])]
 )
+@pytest.mark.heavy
 def test_equal_first_rewards_do_not_trap_a_policy(policy, env):
     ds = jb.run(policy, env, 10_000, 2048, checkpoints=[10_000])
     assert jb.summarize(ds).wrong_arm.item() < 0.01
@@ -148,6 +152,7 @@ def test_equal_first_rewards_do_not_trap_a_policy(policy, env):
 
 @pytest.mark.parametrize(("shift", "scale"), [(1e4, 1), (0, 1e-6), (0, 1e6), (-1e4, 1e6)])
 @pytest.mark.parametrize(("horizon", "runs"), [(1000, 4096), (10**6, 16)])
+@pytest.mark.heavy
 def test_the_default_has_no_units_in_float32(shift, scale, horizon, runs):
     def regrets(shift, scale):
         env = jb.envs.Gaussian((np.array([0.0, 0.01, -0.3]) + shift) * scale, scale)
@@ -175,3 +180,8 @@ def test_the_default_has_no_units_in_float32(shift, scale, horizon, runs):
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(Thompson(), Thompson().init(jb.Problem(2)))
+
+
+def test_printing_a_policy_shows_its_values():
+    expected = "Thompson(prior=Beta(a=[0.1, 2.0], b=[3.0, 3.0]))"
+    assert str(Thompson(jb.Beta([0.1, 2], 3))) == expected

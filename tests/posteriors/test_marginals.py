@@ -72,6 +72,7 @@ def test_intervals_and_the_ends_of_the_range():
 
 
 @pytest.mark.parametrize("name", ["mean", "variance"])
+@pytest.mark.heavy
 def test_draws_have_the_right_body_and_tails(key, dtype, name):
     ours, theirs = marginals(NUS)[name]
     n = 400_000
@@ -115,6 +116,7 @@ def test_the_distribution_function_has_its_slope_at_the_centre():
 
 
 @pytest.mark.parametrize("nu", [0.6, 6.0])
+@pytest.mark.heavy
 def test_draws_are_reparameterised(key, dtype, nu):
     """E log sigma2 = log(nu s / 2) - digamma(nu / 2), and E log |mu| moves half as much."""
 

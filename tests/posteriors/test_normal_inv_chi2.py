@@ -155,6 +155,7 @@ def test_float32_keeps_the_spread_of_large_rewards():
         assert post.sum_squares == 2
 
 
+@pytest.mark.heavy
 def test_running_moments_keep_moving_past_float32s_last_bit(key):
     n = 2**25
     rewards = 1e4 + (jnp.arange(n) >= n // 2) + jax.random.normal(key, (n,))

@@ -112,6 +112,7 @@ def test_two_processes_share_a_study_and_its_failures(tmp_path):
     assert "failed in process 1" in first and "a score was NaN" in second
 
 
+@pytest.mark.heavy
 def test_a_killed_study_resumes_to_the_same_results(tmp_path):
     folder, size = tmp_path / "saved", (2000, 30_000)
     cache = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")}

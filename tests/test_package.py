@@ -1,0 +1,49 @@
+"""The package as a whole: its layers, and what its manual and its benchmark must cover."""
+
+import ast
+import inspect
+import re
+from pathlib import Path
+
+import jbandit as jb
+
+ROOT = Path(__file__).parents[1]
+PUBLIC = {
+    name: getattr(module, name)
+    for module in (jb, jb.envs, jb.gp, jb.plot, jb.policies, jb.proof, jb.testing)
+    for name in module.__all__
+}
+
+
+def imported_by(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("jbandit"):
+            yield from (f"{node.module}.{alias.name}".split(".")[1] for alias in node.names)
+
+
+def test_imports_point_up_the_table_of_layers():
+    rows = re.findall(
+        r"^\| [\w ]+ \| (`.*?) \|", (ROOT / "docs/design.md").read_text("utf-8"), re.M
+    )
+    order = re.findall(r"`(\w+)`", " ".join(rows))
+    for path in (ROOT / "jbandit").rglob("*.py"):
+        own = path.relative_to(ROOT / "jbandit").parts[0].removesuffix(".py")
+        if not own.startswith("__"):
+            assert set(imported_by(path)) <= set(order[: order.index(own) + 1]), path
+
+
+def test_every_public_class_and_function_has_its_own_docstring():
+    undocumented = [name for name, x in PUBLIC.items() if callable(x) and not x.__doc__]
+    assert not undocumented
+
+
+def test_the_benchmark_names_every_public_function_and_policy():
+    sources = [*ROOT.glob("experiments/benchmarks/*_cases.py"), ROOT / "jbandit/cli/compare.py"]
+    words = set(re.findall(r"\w+", " ".join(path.read_text("utf-8") for path in sources)))
+    timed = {
+        name
+        for name, x in PUBLIC.items()
+        if inspect.isfunction(x)
+        or (inspect.isclass(x) and issubclass(x, jb.Policy) and not inspect.isabstract(x))
+    }
+    assert timed - words == set()
