@@ -60,7 +60,7 @@ def _is_passed(kind: type) -> bool:
 def split(tree: Any) -> tuple[Skeleton, list[Any]]:
     """Separate what is compiled in (integers, strings, functions) from what is passed in."""
     leaves, structure = jax.tree.flatten(tree)
-    passed = [_is_passed(type(leaf)) for leaf in leaves]
+    passed = list(map(_is_passed, map(type, leaves)))
     constants = tuple(None if flag else leaf for leaf, flag in zip(leaves, passed, strict=True))
     arrays = [leaf for leaf, flag in zip(leaves, passed, strict=True) if flag]
     return Skeleton(structure, constants), arrays

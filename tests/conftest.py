@@ -1,5 +1,6 @@
 """Most of the suite's time is compiling, so by default XLA is told to hurry.
 
+Compiled programs are kept in .jax_cache, for the other worker and for the next run.
 With --optimise every program is compiled as it is for users, which takes about twice as long.
 """
 
@@ -25,7 +26,13 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     gc.set_threshold(100_000, 50, 100)  # tracing makes many objects, and few cycles
-    jax.config.update("jax_traceback_in_locations_limit", 0)
+    for name, value in {
+        "jax_traceback_in_locations_limit": 0,
+        "jax_compilation_cache_dir": str(config.rootpath / ".jax_cache"),
+        "jax_persistent_cache_min_compile_time_secs": 0.1,
+    }.items():
+        jax.config.update(name, value)
+        os.environ[name.upper()] = str(value)  # for the processes that tests start
     flags = os.environ.get("XLA_FLAGS", "")
     if not config.getoption("optimise") and jax.__version_info__ < (0, 11):
         os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_use_fusion_emitters=false"

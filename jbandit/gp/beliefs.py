@@ -42,7 +42,8 @@ class GPPosterior(Posterior):
     """What `FiniteGP` becomes once it has seen data.
 
     Attributes:
-        mean, variance, std: Of the function at each point, without noise.
+        mean: Of the function at each point.
+        variance: Of the function, without noise. `std` is its root.
         information_gain: The sum of 1/2 log(1 + v / noise_variance) over the observations, where v
             is the variance at the observed point just before.
         summed_variance: The sum of those v.

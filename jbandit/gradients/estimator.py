@@ -12,7 +12,7 @@ from jax import Array, lax
 from jbandit import _checks
 from jbandit._pytree import on_device, types_of
 from jbandit.engine import batching, layout, loop
-from jbandit.engine.batching import NUMBER, Batching, Block
+from jbandit.engine.batching import Batching, Block
 from jbandit.engine.loop import Fault, Run
 from jbandit.engine.machine import Machine
 from jbandit.engine.workers import work_through
@@ -57,11 +57,11 @@ def estimate(scorer: Scorer, arrays: list[Array], key: Array, runs: int) -> list
     types, machine = (types_of(arrays), *types_of([key])), Machine.here().first_device()
     block = _laid_out(scorer, types, runs, machine)
     n_blocks, xp = -(-runs // block.width), jnp if _checks.is_traced(arrays, key) else np
-    arguments = (tuple(arrays), key, np.uint32(runs))
+    arguments = (scorer, block, tuple(arrays), key, np.uint32(runs))
     if xp is jnp:
-        totals = _totals_inside(scorer, block, *arguments, np.uint32(0), np.uint32(n_blocks))
+        totals = _totals_inside(*arguments, np.uint32(0), np.uint32(n_blocks))
     else:
-        program = functools.partial(_compiled(scorer, block, types, machine), *arguments)
+        program = functools.partial(_totals_alone(machine.is_cpu), *arguments)
         block_pulls = block.width * (scorer.problem.horizon or 1)
         totals = _on_every_core(machine, program, n_blocks, block_pulls)
         _raise_faults(scorer.parts.fill(arrays)[0], totals)
@@ -84,6 +84,8 @@ def _on_every_core(machine: Machine, program: Any, n_blocks: int, block_pulls: i
     def play(first: int) -> Iterator[_Totals]:
         yield jax.device_get(program(np.uint32(first), np.uint32(min(first + size, n_blocks))))
 
+    with machine.settings(), jax.core.eval_context():
+        program(np.uint32(0), np.uint32(0))  # or each worker would compile it
     work_through(range(0, n_blocks, size), play, found.__setitem__, machine)
     parts = [found[first] for first in sorted(found)]
     totals = jax.tree.map(lambda *x: np.sum(x, 0, np.float64), *parts)
@@ -194,10 +196,8 @@ def _totals(
 _totals_inside = jax.jit(_totals, static_argnums=(0, 1))
 
 
-@functools.lru_cache(maxsize=128)
-def _compiled(scorer: Scorer, block: Batching, types: Any, machine: Machine) -> Any:
+@functools.cache
+def _totals_alone(is_cpu: bool) -> Any:
     """Only a program that is not part of another can have options of its own."""
-    options = cpu_options(tiny=False) if machine.is_cpu else None
-    alone = jax.jit(functools.partial(_totals, scorer, block), compiler_options=options)
-    with jax.core.eval_context():
-        return alone.lower(*types, NUMBER, NUMBER, NUMBER).compile()
+    options = cpu_options(tiny=False) if is_cpu else None
+    return jax.jit(_totals, static_argnums=(0, 1), compiler_options=options)

@@ -36,7 +36,8 @@ class BayesOptState(Module):
     Attributes:
         posterior: The model, with `predict(points)`, `information_gain` and the fitted `kernel`.
         t: The number of observations.
-        points, rewards: The observations, in the first `t` rows.
+        points: Where they were made, in the first `t` rows.
+        rewards: What they gave.
     """
 
     posterior: Surrogate

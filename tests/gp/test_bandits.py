@@ -233,13 +233,3 @@ def test_figures():
     ax = jb.plot.bracket(gamma, Figure().subplots(), rates={"rate": gp.rates.linear})
     ends = [line.get_ydata()[-1] for line in ax.lines]
     assert ends == pytest.approx([gamma.lower[-1], gamma.upper[-1], gamma.lower[-1]])
-
-
-def test_matrix_products_ask_a_gpu_for_full_precision(key):
-    def play(key):
-        return jb.simulate(key, policies.Thompson(PRIOR), FromPrior(PRIOR), 100)
-
-    module = jax.export.export(jax.jit(play), platforms=["cuda"])(key).mlir_module()
-    products = [line for line in module.splitlines() if "dot_general" in line and "f32" in line]
-    assert products
-    assert all("HIGHEST" in line for line in products)

@@ -115,11 +115,15 @@ def test_gradients_in_both_priors_match_central_differences(key, family, paramet
     assert_within_errors(flat((found.policy, found.env)), se, by_run.mean(-1).ravel(), 0.06)
     assert float(found.regret) == pytest.approx(regrets([parameters] * 2).mean(), rel=1e-4)
 
-    def shared(prior):
-        return jb.expected_regret(key, Thompson(prior), jb.envs.FromPrior(prior, 4), horizon, runs)
 
-    both = flat(found.policy) + flat(found.env)
-    np.testing.assert_allclose(flat(jax.grad(shared)(prior)), both, rtol=1e-4, atol=1e-5)
+def test_a_prior_that_both_share_has_the_sum_of_their_gradients(key):
+    def study(prior):
+        return key, Thompson(prior), jb.envs.FromPrior(prior, 4), 20, 2048
+
+    prior = jb.Normal(0.5, 1.0, 1.5)
+    found = jb.regret_gradient(*study(prior))
+    slopes = jax.grad(lambda prior: jb.expected_regret(*study(prior)))(prior)
+    np.testing.assert_allclose(flat(slopes), flat(found.policy) + flat(found.env), 1e-4, 1e-5)
 
 
 @pytest.mark.heavy

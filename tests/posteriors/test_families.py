@@ -104,9 +104,8 @@ def test_beta_distribution_matches_scipy(dtype):
     theirs, x = stats.beta(*(np.asarray(x, float) for x in (moderate.a, moderate.b))), p[1:5]
     np.testing.assert_allclose(moderate.log_prob(x), theirs.logpdf(x), rtol / 30, rtol / 30)
     np.testing.assert_allclose(moderate.mean_marginal.cdf(x), theirs.cdf(x), rtol / 10, 1e-30)
-    np.testing.assert_allclose(
-        jb.Beta(1, 3).log_prob([-1, 0, 1]), [-np.inf, np.log(3), -np.inf], 1e-6
-    )
+    ends = jb.Beta([1, 1, 1, 0.5, 2], [3, 3, 3, 1, 1]).log_prob([-1, 0, 1, 0, 1])
+    np.testing.assert_allclose(ends, [-np.inf, np.log(3), -np.inf, np.inf, np.log(2)], 1e-6)
 
 
 @pytest.mark.heavy

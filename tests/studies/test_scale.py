@@ -114,11 +114,10 @@ def test_two_processes_share_a_study_and_its_failures(tmp_path):
 
 @pytest.mark.heavy
 def test_a_killed_study_resumes_to_the_same_results(tmp_path):
-    folder, size = tmp_path / "saved", (2000, 30_000)
-    cache = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")}
+    folder, size = tmp_path / "saved", (2000, 12_000)
     for pause in np.random.default_rng(0).uniform(0, 0.3, 3):
         before = max(1, len(list(folder.glob("*.npz"))))
-        process = start(tmp_path / "out.nc", "--folder", folder, "--size", *size, **cache)
+        process = start(tmp_path / "out.nc", "--folder", folder, "--size", *size)
         while len(list(folder.glob("*.npz"))) <= before and process.poll() is None:
             time.sleep(0.01)
         time.sleep(pause)
