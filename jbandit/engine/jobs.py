@@ -62,12 +62,13 @@ def plan(cells: Sequence[Cell], horizon: int, record: Record, runs: range) -> li
     alike = collections.defaultdict(list)
     for cell in cells:
         parts, arrays = split((cell.policy, cell.env))
-        alike[parts, tuple(map(np.shape, arrays))].append(cell)
+        alike[parts, tuple(map(np.shape, arrays))].append((cell, arrays))
     jobs = []
-    for group in alike.values():
+    for pairs in alike.values():
+        group, arrays_by_cell = zip(*pairs, strict=True)
         first = Job(group[:1], horizon, record, runs)
         if len(group) > 1 and not first.multiplies_matrices:
-            differing = _differing([split((x.policy, x.env))[1] for x in group], _LANE_BYTES)
+            differing = _differing(arrays_by_cell, _LANE_BYTES)
             if differing is not None:
                 jobs.append(Job(group, horizon, record, runs, differing))
                 continue
@@ -164,14 +165,15 @@ class Job:
             t = int(now[-1])
 
 
-def _differing(cells: list[list[Any]], most_bytes: int) -> list[Any] | None:
+def _differing(cells: Sequence[list[Any]], most_bytes: int) -> list[Any] | None:
     """For each array, a table of its values in the cells, or None where they all agree."""
     tables: list[Any] = []
     for arrays in zip(*cells, strict=True):
-        if all(x is arrays[0] or np.array_equal(x, arrays[0]) for x in arrays):
+        first = np.asarray(arrays[0])
+        if all(x is arrays[0] or np.array_equal(x, first) for x in arrays):
             tables.append(None)
             continue
-        most_bytes -= 4 * np.size(arrays[0])
+        most_bytes -= 4 * first.size
         if most_bytes < 0:
             return None
         table = np.stack(arrays)

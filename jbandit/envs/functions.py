@@ -19,9 +19,8 @@ from jbandit.numerics.float64 import in_float64
 from jbandit.problem import Problem
 from jbandit.search import maximise
 
-_SLACK = (
-    1e-4  # by which a stated optimum may be exceeded, beside its size and the function's spread
-)
+# By how much a stated optimum may be exceeded, beside its size and the function's spread.
+_SLACK = 1e-4
 
 
 class OnBox(Environment):

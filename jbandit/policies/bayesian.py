@@ -13,8 +13,8 @@ from jbandit.coordinates import Fraction
 from jbandit.numerics import random
 from jbandit.numerics.float64 import full_precision
 from jbandit.numerics.lanes import at_arm, first_largest, once, pinned, repeat
-from jbandit.policies.index import BayesianPolicy, IndexState
-from jbandit.posteriors import NormalInvChi2, Posterior
+from jbandit.policies.index import BayesianPolicy, IndexState, or_noninformative
+from jbandit.posteriors import Posterior
 from jbandit.problem import Problem
 
 
@@ -30,7 +30,7 @@ class BayesUCB(BayesianPolicy):
     c: Array | None
 
     def __init__(self, prior: Posterior | None = None, c: ArrayLike = 0.0) -> None:
-        self.prior = _or_noninformative(prior)
+        self.prior = or_noninformative(prior)
         power = _checks.scalar("c", c, NON_NEGATIVE)
         self.c = power if _checks.is_traced(c) or c else None
 
@@ -60,7 +60,7 @@ class InformationDirected(BayesianPolicy):
     n_draws: int = eqx.field(static=True)
 
     def __init__(self, prior: Posterior | None = None, n_draws: int = 256) -> None:
-        self.prior, self.n_draws = _or_noninformative(prior), _checks.whole("n_draws", n_draws, 2)
+        self.prior, self.n_draws = or_noninformative(prior), _checks.whole("n_draws", n_draws, 2)
 
     def init(self, problem: Problem) -> IndexState:
         needed = 1024.0 * problem.n_arms * (problem.n_arms + self.n_draws)
@@ -119,7 +119,7 @@ class TopTwoThompson(BayesianPolicy):
     def __init__(
         self, prior: Posterior | None = None, beta: ArrayLike = 0.5, n_draws: int = 2
     ) -> None:
-        self.prior, self.beta = _or_noninformative(prior), _checks.scalar("beta", beta, PROBABILITY)
+        self.prior, self.beta = or_noninformative(prior), _checks.scalar("beta", beta, PROBABILITY)
         self.n_draws = _checks.whole("n_draws", n_draws, 0)
 
     def score(self, key: Array, state: IndexState, context: Any = None) -> Array:
@@ -147,7 +147,3 @@ class TopTwoThompson(BayesianPolicy):
 def _unless_forced(policy: BayesianPolicy, state: IndexState, scores: Array) -> Array:
     """An arm that still lacks data has no draws, which makes the scores of all arms NaN."""
     return jnp.where(jnp.any(policy.forced(state)), 0, scores)
-
-
-def _or_noninformative(prior: Posterior | None) -> Posterior:
-    return NormalInvChi2.noninformative() if prior is None else prior

@@ -15,7 +15,7 @@ from jbandit._pytree import Module, held, jit, replace
 from jbandit.numerics import random
 from jbandit.numerics.lanes import first_largest, once, pinned
 from jbandit.policies.base import Choice, Policy
-from jbandit.posteriors import Conjugate, Moments, Posterior
+from jbandit.posteriors import Conjugate, Moments, NormalInvChi2, Posterior
 from jbandit.problem import Problem
 
 OfArray = Callable[[Array], Array]
@@ -193,6 +193,10 @@ class BayesianPolicy(IndexPolicy):
         self.prior.require_arms(problem.n_arms)
         belief = self.prior if isinstance(self.prior, Conjugate) else self.prior.start(problem)
         return replace(state, _belief=belief)
+
+
+def or_noninformative(prior: Posterior | None) -> Posterior:
+    return NormalInvChi2.noninformative() if prior is None else prior
 
 
 @jit

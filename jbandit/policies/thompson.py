@@ -12,7 +12,7 @@ from jbandit._pytree import held, replace
 from jbandit.coordinates import Positive
 from jbandit.marginals import Ranking
 from jbandit.numerics.lanes import once
-from jbandit.policies.index import BayesianPolicy, IndexState, OfArray
+from jbandit.policies.index import BayesianPolicy, IndexState, OfArray, or_noninformative
 from jbandit.posteriors import NormalInvChi2, Posterior
 from jbandit.posteriors.family import Family, is_plain_family
 from jbandit.problem import Problem
@@ -69,7 +69,7 @@ class TaperedThompson(Thompson):
     decay: Positive = eqx.field(kw_only=True)
 
     def __init__(self, prior: Family | None = None, decay: ArrayLike = 1.0) -> None:
-        self.prior = NormalInvChi2.noninformative() if prior is None else prior
+        self.prior = or_noninformative(prior)
         if not is_plain_family(self.prior):
             raise ValueError(f"prior must be a NormalInvChi2, Normal or Beta, but is {prior!r}")
         self.decay = _checks.scalar("decay", decay, _checks.NON_NEGATIVE)
