@@ -215,6 +215,14 @@ def test_a_recorded_function_is_read_afresh_for_each_study():
         assert jb.run(UCB1(), ENV, 5, 1, record={"x": scaled}).x.max() == 5 * factor
 
 
+def test_a_sum_that_the_policy_never_reads_is_kept_up_once_it_is_recorded(key):
+    record = {"squares": lambda state: state.rewards.sum_squares}
+    ds = jb.run(UCB1(), ENV, 60, 1, record=record)
+    arms, rewards, _ = map(np.asarray, jb.simulate(jax.random.fold_in(key, 0), UCB1(), ENV, 60))
+    expected = [(arms == arm).sum() * rewards[arms == arm].var() for arm in range(3)]
+    np.testing.assert_allclose(ds.squares[0, 0, -1], expected, rtol=1e-5)
+
+
 def test_parts_made_in_another_precision():
     with jax.enable_x64(True):
         policy, env = Thompson(), Gaussian([0.0, 1.0, 0.5], [1.0, 2.0, 0.5])

@@ -32,6 +32,30 @@ def test_skewed_rewards_have_their_distributions(key):
     )
 
 
+def test_standard_deviations():
+    heavy = envs.StudentT([0, 1], 2, [5, 2])
+    np.testing.assert_allclose(heavy.stds, stats.t([5, 2], 0, 2).std(), 1e-6)
+    np.testing.assert_allclose(envs.Bernoulli([0.2, 1]).stds, [0.4, 0], 1e-6)
+
+
+def test_linear_contexts_have_unit_length_and_the_noise_its_deviation(key):
+    env, keys = envs.Linear(2, 4, std=3.0), jax.random.split(key, 5000)
+
+    def step(key):
+        weights, x = env.draw(key), env.context(jax.random.fold_in(key, 1), jnp.zeros(4))
+        noise = env.reward(jax.random.fold_in(key, 2), weights, 1, x) - x[1] @ weights
+        return weights, x, noise
+
+    found = [np.std(x) for x in jax.jit(jax.vmap(step))(keys)]
+    np.testing.assert_allclose(found, [1, 0.5, 3], rtol=0.03)
+
+
+def test_a_function_has_noise_of_its_deviation(key):
+    env = envs.Function(jnp.sum, [(0, 1)], 0.0, std=3.0, minimize=True)
+    reward = jax.jit(jax.vmap(lambda key: env.reward(key, None, jnp.ones(1))))
+    assert stats.kstest(reward(jax.random.split(key, 5000)), stats.norm(-1, 3).cdf).pvalue > 1e-3
+
+
 def test_regret_is_against_the_best_arm_of_each_step(key):
     env = envs.Switching([envs.Gaussian([1, 0], 0), envs.Gaussian([0, 1], 0)], after=[50])
     trace = jb.simulate(key, FirstArm(), env, 100)

@@ -52,6 +52,7 @@ def test_each_index_against_its_formula(key):
             np.log(std * (stats.norm.pdf(z) + z * stats.norm.cdf(z))),
         ),
         (policies.ProbabilityOfImprovement(PRIOR, 0.1), z),
+        (policies.ProbabilityOfImprovement(PRIOR), (mean - mean[3] - NOISE**0.5) / std),
         (policies.MaxVariance(PRIOR), std),
     ]:
         np.testing.assert_allclose(scores(policy)[1], expected, rtol=1e-4, atol=1e-5)
@@ -169,6 +170,13 @@ def test_the_band_is_checked_before_the_first_pull_and_between_checkpoints():
     assert ds.band_held.mean() == pytest.approx(0.6827, abs=0.025)
 
 
+def test_a_policy_without_a_band_is_checked_against_that_of_gp_ucb():
+    policy, width = policies.Thompson(PRIOR), np.sqrt(2 * np.log(30 * np.pi**2 / 0.6))
+    state, monitor = policy.init(jb.Problem(30)), jb.proof.RECORD["band_held"]
+    envs = [jb.envs.Gaussian(np.full(30, share * width)) for share in (0.999, 1.001)]
+    assert [monitor.update(True, policy, state, env, None) for env in envs] == [True, False]
+
+
 def test_the_rkhs_bound():
     policy, env = policies.IGPUCB(PRIOR, 2), RKHS(PRIOR, 2)
     table = jb.proof.check(jb.run(policy, env, 100, 20, record=jb.proof.RECORD), policy, env)
@@ -182,6 +190,13 @@ def test_the_rkhs_bound():
 
 
 LOUD = gp.FiniteGP(gp.SquaredExponential(0.25, 2.0), X, NOISE)
+
+
+def test_a_bound_scales_with_the_kernels_variance():
+    gamma = gp.max_information_gain(LOUD.kernel, X, NOISE, 200).upper[-1]
+    expected = np.sqrt(4 / np.log1p(2 / NOISE) * (2 + 2 * np.log(15)) * 200 * gamma)
+    bound = jb.proof.regret_bound(policies.Thompson(LOUD), FromPrior(LOUD), 200)
+    assert bound(200) == pytest.approx(expected, rel=1e-6)
 
 
 @pytest.mark.parametrize(

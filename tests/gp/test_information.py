@@ -5,10 +5,11 @@ import jax.numpy as jnp
 import mpmath
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import optimize, special, stats
 from sklearn.gaussian_process import kernels as sk
 
 from jbandit import gp
+from jbandit.gp import cholesky
 
 GRID = np.linspace(0, 1, 500)
 
@@ -160,6 +161,33 @@ def test_the_bracket_holds_the_maximum_found_by_brute_force(seed):
         designs = itertools.combinations_with_replacement(range(6), t)
         best = max(reference(gram[np.ix_(design, design)], noise) for design in designs)
         assert gamma.lower[t - 1] <= best <= gamma.upper[t - 1]
+
+
+def test_the_upper_end_is_the_least_of_its_bounds():
+    x, noise, horizon = np.linspace(0, 1, 12), 1e-3, 6
+    gram = sk.Matern(0.3, nu=1.5)(x[:, None])
+    gamma = gp.max_information_gain(gp.Matern(1.5, 0.3), x, noise, horizon)
+
+    def gain(weights):
+        return reference(gram * np.abs(weights), noise)
+
+    def most_from_one_more(design):
+        counts = np.bincount(design, minlength=12)
+        return max(gain(counts + one) for one in np.eye(12)) - gain(counts)
+
+    slopes = np.array([most_from_one_more(gamma.design[:n]) for n in range(horizon + 1)])
+    for t in range(1, horizon + 1):
+        relaxed = -optimize.minimize(lambda z, t=t: -gain(t * special.softmax(z)), np.zeros(12)).fun
+        by_designs = (np.append(0, gamma.lower) + t * slopes).min()
+        least = min(gamma.lower[t - 1] / (1 - 1 / np.e), by_designs, relaxed)
+        assert gamma.upper[t - 1] == pytest.approx(least, rel=1e-3)
+
+
+def test_the_bracket_holds_where_the_features_run_out(monkeypatch):
+    features = cholesky.features
+    monkeypatch.setattr(cholesky, "features", lambda *given: features(*given[:-1], 8))
+    gamma = gp.max_information_gain(gp.Linear(), np.eye(12), 0.1, 24)
+    assert gamma.upper[-1] >= 6 * np.log1p(2 / 0.1)
 
 
 def test_a_horizon_far_beyond_the_points():

@@ -89,12 +89,11 @@ def test_fast_upper_quantiles_match_scipy(dtype):
         np.testing.assert_allclose(t, stats.t.isf(tail, nu), rtol / 10, 1e-15)
 
 
-def exp3_shares():
-    losses = np.zeros(2)
-    for arm, rewards in enumerate(PULLS):
-        for reward in rewards:
-            losses[arm] += (2 - reward) / 3 / special.softmax(-0.2 * losses)[arm]
-    return special.softmax(-0.2 * losses)
+def exp3_shares(rate):
+    losses, pulls = np.zeros(2), [(arm, x) for arm, rewards in enumerate(PULLS) for x in rewards]
+    for t, (arm, reward) in enumerate(pulls, 1):
+        losses[arm] += (2 - reward) / 3 / special.softmax(-rate(t) * losses)[arm]
+    return special.softmax(-rate(11) * losses)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +103,8 @@ def exp3_shares():
         (policies.EpsilonGreedy(0.3), [0.85, 0.15]),
         (policies.EpsilonGreedy(lambda t: 5.5 / t), [0.75, 0.25]),
         (policies.Softmax(0.5), special.softmax(MEAN / 0.5)),
-        (policies.EXP3(0.2, low=-1, high=2), exp3_shares()),
+        (policies.EXP3(0.2, low=-1, high=2), exp3_shares(lambda t: 0.2)),
+        (policies.EXP3(low=-1, high=2), exp3_shares(lambda t: np.sqrt(np.log(2) / (2 * t)))),
     ],
     ids=lambda x: type(x).__name__,
 )
@@ -115,6 +115,14 @@ def test_a_random_policy_pulls_with_its_probabilities(policy, expected):
         np.testing.assert_allclose(
             [np.exp(policy.log_prob(state, x)) for x in (0, 1)], expected, 1e-5
         )
+
+
+def test_tapering_narrows_the_draws_by_the_share_of_the_horizon_left():
+    policy = policies.TaperedThompson(jb.Normal.noninformative(), decay=2)
+    spread = np.sqrt((1 / N).sum() * (1 - 10 / 20) ** 2)
+    expected = stats.norm.cdf((MEAN[0] - MEAN[1]) / spread)
+    assert shares(policy, after(policy, *PULLS, horizon=20))[0] == pytest.approx(expected, abs=0.01)
+    assert jax.tree.leaves(jb.Beta(2, 3).ranking.narrowed(0.25)) == [8, 12]
 
 
 def test_greedy_spreads_its_pulls_over_untried_arms():

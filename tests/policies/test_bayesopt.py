@@ -57,6 +57,16 @@ def test_constant_targets_and_repeated_points_work_without_compiling_again(caplo
     np.testing.assert_allclose(state.posterior.predict([[0.2, 0.9]])[0], 3.0, atol=1e-2)
 
 
+def test_predictions_are_in_the_rewards_units():
+    def predicted(scale, shift):
+        earlier = np.random.default_rng(0).random((4, 2))
+        state = optimised(lambda u: scale * bowl(u) + shift, SQUARE, earlier=earlier, steps=5)[1]
+        return state.posterior.predict([[0.2, 0.9]])
+
+    (mean, variance), moved = predicted(1, 0), predicted(64, 5)
+    np.testing.assert_allclose(moved, [64 * mean + 5, 64**2 * variance], rtol=1e-3)
+
+
 def test_a_huge_first_reward_costs_the_others_no_digits():
     state = POLICY.init(jb.Problem(bounds=SQUARE))
     for reward in (-1e9, 0.01):

@@ -45,6 +45,7 @@ def test_indices_that_estimate_the_variance(key):
     np.testing.assert_allclose(UCB1Normal().score(key, state), normal, rtol=1e-6)
     chk = [3.5 + np.sqrt(21 / 4 * 9), 1 + np.sqrt(4 / 6 * (10**0.5 - 1))]
     np.testing.assert_allclose(CHK().score(key, state), chk, rtol=1e-6)
+    assert CHK().forced(after(CHK(), [1, 2], [1, 2, 4])).tolist() == [True, False]
 
 
 def test_ucb1_normal_keeps_every_arm_at_8_log_t(key):
