@@ -75,6 +75,20 @@ def require_box_resolved(bounds: np.ndarray, dtype: Any) -> None:
         _refuse(f"the points between {lower:.10g} and {upper:.10g}", dtype, "shift or rescale them")
 
 
+def require_range_resolved(optimum: np.ndarray, spread: float) -> None:
+    """Refuse a function that is not constant, but takes under a thousand representable values."""
+    if 1e-14 * abs(optimum) < spread < 1000 * np.spacing(abs(optimum)):
+        _refuse(f"values within {spread:.3g} of {optimum:.10g}", optimum.dtype, _SUBTRACT)
+
+
+def require_not_vanishing(reward: np.ndarray, earlier: np.ndarray) -> None:
+    """Refuse a reward that rounds to 0, once the earlier ones are all about as small."""
+    tiny = np.finfo(earlier.dtype).tiny
+    is_lost = 0 < abs(reward) < tiny and len(earlier) >= ENOUGH_FOR_A_SPREAD
+    if is_lost and np.abs(earlier).max() < 1000 * tiny:
+        _refuse(f"rewards as small as {reward:g}", earlier.dtype, "rescale them, or take logs")
+
+
 def require_live_reward(reward: np.ndarray, seen: Any) -> None:
     """Refuse a reward that rounding changes, once the earlier ones all crowd around it."""
     rounded = reward.astype(seen.mean.dtype)

@@ -138,4 +138,4 @@ def types_of(arrays: list[Any]) -> tuple[Any, ...]:
 @jax.jit
 def on_device(arrays: Any) -> Any:
     """NumPy arrays as JAX's, in a quarter of the time that `jnp.asarray` takes for each."""
-    return arrays
+    return jax.tree.map(jax.numpy.asarray, arrays)

@@ -44,7 +44,8 @@ def simulate(key: Array, policy: Policy, env: Environment, horizon: int) -> Trac
     horizon = _checks.whole("horizon", horizon)
     problem = loop.problem_of(env, horizon)
     remedy = "use run, which keeps checkpoints only"
-    _checks.require_memory(32 * horizon, f"a trace of horizon {problem.horizon:,}", remedy)
+    step_bytes = 24 + 8 * (1 if problem.bounds is None else len(problem.bounds))
+    _checks.require_memory(step_bytes * horizon, f"a trace of horizon {horizon:,}", remedy)
     if not _checks.is_traced(env):
         with jax.core.eval_context():
             env.require_precision(horizon)
@@ -92,7 +93,7 @@ def _scan(
 ) -> tuple[Any, Any]:
     """`lax.scan` over the steps, in chunks: XLA runs a loop faster if its arrays are small."""
     row = jax.eval_shape(step, carry, jnp.int32(0))[1]
-    blank = jax.tree.map(lambda x: jnp.zeros(_CHUNK, x.dtype), row)
+    blank = jax.tree.map(lambda x: jnp.zeros((_CHUNK, *x.shape), x.dtype), row)
 
     def chunk(carry: Any, start: Array) -> tuple[Any, Any]:
         def one(i: Array, loop: tuple[Any, Any]) -> tuple[Any, Any]:
@@ -104,4 +105,4 @@ def _scan(
         return lax.fori_loop(jnp.int32(0), jnp.minimum(_CHUNK, length - start), one, (carry, blank))
 
     carry, chunks = lax.scan(chunk, carry, jnp.arange(0, length, _CHUNK, dtype=jnp.int32))
-    return carry, jax.tree.map(lambda x: x.ravel()[:length], chunks)
+    return carry, jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:length], chunks)

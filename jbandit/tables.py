@@ -237,7 +237,7 @@ def _from_rows(
             raise ValueError(f"{_place(column, orphans)} is empty, so its reward has no arm")
     _require_filled(rewards, np.isnan(values) & ~unlabelled, skip_empty)
     _require_no_total(table, values)
-    keys = [column.to_numpy(object)[~unlabelled] for column in columns]
+    keys = [(x.astype(str) if columns[1:] else x).to_numpy(object)[~unlabelled] for x in columns]
     groups = pd.Series(values[~unlabelled]).groupby(keys, sort=False)
     found = {_label(key): group.to_numpy() for key, group in groups}
     if len(found) < groups.ngroups:
@@ -246,7 +246,7 @@ def _from_rows(
 
 
 def _label(cells: tuple[Any, ...]) -> Any:
-    return _JOINT.join(map(str, cells)) if cells[1:] else cells[0]
+    return _JOINT.join(cells) if cells[1:] else cells[0]
 
 
 def _from_columns(

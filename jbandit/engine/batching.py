@@ -135,11 +135,12 @@ def _idle_sums(one: Any, stepping: Any, reading: Any, n_wanted: int) -> tuple[bo
     owners = np.repeat(np.arange(len(nodes)), [len(jax.tree.leaves(x)) for x in nodes])
     is_sum = np.array([isinstance(x, Sum) for x in nodes])[owners]
     others = [False] * (len(stepping.jaxpr.invars) - len(owners))
+    has_callbacks = bool(stepping.effects or reading.effects)
 
     def is_read(owner: int) -> bool:
         reached = programs.spread(stepping, others, (owners == owner).tolist())
         wanted = programs.dependent_outputs(reading, others + reached)[:n_wanted]
-        return any(wanted) or (reached & ~is_sum).any()
+        return any(wanted) or (reached & ~is_sum).any() or has_callbacks
 
     unread = [owner for owner in set(owners[is_sum]) if not is_read(owner)]
     return tuple(np.isin(owners, unread).tolist())

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from jbandit import _checks
+from jbandit import _checks, _precision
 from jbandit.envs.base import Environment
 from jbandit.gp import Kernel, kernels
 from jbandit.gp.paths import Path
@@ -19,7 +20,7 @@ from jbandit.numerics.float64 import in_float64
 from jbandit.problem import Problem
 from jbandit.search import maximise
 
-# By how much a stated optimum may be exceeded, beside its size and the function's spread.
+# By how much a stated optimum may be exceeded, beside the function's spread.
 _SLACK = 1e-4
 
 
@@ -81,25 +82,36 @@ class Function(OnBox):
 
     def draw(self, key: Array) -> Array:
         """The instance is the spread of the function, against which rounding is judged."""
-        lower, upper = self._problem.inner_bounds()
-        shares = random.uniform(jax.random.key(0), (32, len(lower)), lower.dtype)
-        values = jax.vmap(self._value)(lower[None] + shares * (upper - lower)[None])
-        return jnp.nanmedian(jnp.abs(values - self._sign * self.optimum))
+        return jnp.nanmedian(jnp.abs(self._sampled_values() - self._sign * self.optimum))
 
     def reward(self, key: Array, instance: Array, action: Array, context: Any = None) -> Array:
         return self._value(action) + self._noise(key)
 
     def regret(self, instance: Array, action: Array, context: Any = None) -> Array:
         gap = self._sign * self.optimum - self._value(action)
-        is_beaten = gap < -_SLACK * (jnp.abs(self.optimum) + instance)
+        rounding = 16 * jnp.finfo(gap.dtype).eps * jnp.abs(self.optimum)
+        is_beaten = gap < -(_SLACK * instance + rounding)
         return jnp.where(is_beaten, jnp.nan, jnp.maximum(gap, 0))
+
+    def require_precision(self, horizon: int) -> None:
+        _precision.require_range_resolved(np.asarray(self.optimum), float(_range(self)))
 
     @property
     def _sign(self) -> int:
         return -1 if self.minimize else 1
 
+    def _sampled_values(self) -> Array:
+        shares = np.random.default_rng(0).random((32, len(self.bounds)))
+        points = self.bounds[:, 0] + shares * np.ptp(self.bounds, 1)
+        return jax.vmap(self._value)(jnp.asarray(points, float))
+
     def _value(self, x: Array) -> Array:
         return self._sign * jnp.asarray(self.function(x), float).reshape(())
+
+
+@in_float64
+def _range(env: Function) -> Array:
+    return jnp.ptp(env._sampled_values())
 
 
 class _Drawn(NamedTuple):

@@ -69,7 +69,7 @@ class FiniteGP(Posterior):
     @property
     def points(self) -> Any:
         """With shape (n, d): as they were given, unless they are traced."""
-        return self._points.value if _checks.is_traced(self._points) else self._points.on_host()
+        return self._points.whole()
 
     @property
     def variance(self) -> Array:

@@ -66,7 +66,6 @@ def max_information_gain(
     slack = (t * greedy.largest_variance - greedy.design_variance) / (2 * noise)
     candidates = [
         greedy.gain / (1 - np.exp(-1)),
-        greedy.gain + t * per_step,
         greedy.gain + np.maximum(slack, 0),  # the bound from weights, with the design's counts
         t * greedy.gain[0],
     ]

@@ -35,7 +35,7 @@ class Surrogate(Module):
     kernel: Kernel
     noise_variance: Array
     mean: Array
-    _corner: Array
+    _corner: Any  # `Exact`
     _size: Array
     _seen: Any  # the observations
     _standardises: bool = eqx.field(static=True)
@@ -117,7 +117,10 @@ class Surrogate(Module):
 
 @in_float64
 def _predict(model: Surrogate, x: Array) -> tuple[Array, Array]:
-    mean, variance = model._solved().predict(model._inputs(model._seen.to_unit(x)))
+    seen = model._seen
+    mean, variance = model._solved().predict(
+        model._inputs((x - seen.corner[None]) / seen.size[None])
+    )
     centre, spread = model._scale()
     return centre + spread * mean, spread**2 * variance
 

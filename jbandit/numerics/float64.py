@@ -40,6 +40,10 @@ class Exact(NamedTuple):
             array = np.asarray(array, np.float64) - parts[-1]
         return cls(jnp.asarray(parts[0]), tuple(map(jnp.asarray, parts[1:])))
 
+    def whole(self) -> Any:
+        """In float64, unless it is traced."""
+        return self.value if is_traced(self) else self.on_host()
+
     def on_host(self) -> np.ndarray:
         return np.array([self.value, *self.residuals], np.float64).sum(0)
 

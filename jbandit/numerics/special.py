@@ -28,7 +28,7 @@ def stirling_remainder(x: Array) -> Array:
     shifted = small + steps
     inverse = 1 / jnp.where(large, x, shifted)
     rising = math.prod((small + i) * inverse for i in range(1, steps))
-    shift = (small + 0.5) * jnp.log(shifted / small) - jnp.log(rising) - steps
+    shift = (small + 0.5) * (jnp.log(shifted) - jnp.log(small)) - jnp.log(rising) - steps
     return inverse * polynomial(_STIRLING_SERIES, inverse**2) + jnp.where(large, 0, shift)
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from numpy.typing import ArrayLike
 
@@ -37,7 +38,7 @@ class BayesOptState(Module):
         posterior: The model, with `predict(points)`, `information_gain` and the fitted `kernel`.
         t: The number of observations.
         points: Where they were made, in the first `t` rows.
-        rewards: What they gave.
+        rewards: What they gave. Both are in float64, unless they are traced.
     """
 
     posterior: Surrogate
@@ -47,12 +48,16 @@ class BayesOptState(Module):
         return self.posterior._seen.t
 
     @property
-    def points(self) -> Array:
-        return self.posterior._seen.points
+    def points(self) -> Any:
+        seen = self.posterior._seen
+        if _checks.is_traced(seen):
+            return seen.from_unit(seen.units) * seen.counted[:, None]
+        points = seen.corner.on_host() + np.asarray(seen.units, float) * np.asarray(seen.size)
+        return points * np.asarray(seen.counted)[:, None]
 
     @property
-    def rewards(self) -> Array:
-        return self.posterior._seen.rewards
+    def rewards(self) -> Any:
+        return self.posterior._seen.targets.whole()
 
 
 class BayesOpt(Policy):
@@ -114,10 +119,15 @@ class BayesOpt(Policy):
             raise ValueError(
                 f"BayesOpt takes {_MOST_OBSERVATIONS:,} observations, not {capacity:,}"
             )
+        if not problem.is_prompt and self.acquisition != "thompson":
+            raise ValueError(
+                "BayesOpt needs each reward before its next pull, or it would ask for one point "
+                "again and again; use acquisition='thompson', whose draws differ"
+            )
         seen = Observations.empty(problem, capacity)
-        corner, size = (seen.lower, seen.upper - seen.lower)
+        corner, size = seen.corner, seen.size
         if self.refit:
-            corner, size = jnp.zeros_like(corner), jnp.ones_like(size)
+            corner, size = jnp.zeros_like(size), jnp.ones_like(size)
         kernel, noise = self._first_guess(len(size))
         jax.eval_shape(kernel.evaluate, size, size)
         if self.acquisition == "thompson":
@@ -225,7 +235,9 @@ def _spread_out(key: Array, seen: Observations) -> Array:
 def _as_action(state: BayesOptState, found: Array) -> Array:
     seen = state.posterior._seen
     if not _checks.is_traced(found) and not (found >= 0).all():
-        raise ValueError("the model gives NaN: its kernel is no covariance, or a reward was NaN")
+        raise ValueError(
+            "the score is NaN: the kernel is no covariance, beta is negative, or a reward was NaN"
+        )
     return found if seen.rows is not None else seen.from_unit(found[None])[0]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from jbandit import _checks
+from jbandit import _checks, _precision
 from jbandit._pytree import Module, jit, replace
 from jbandit.numerics import random
 from jbandit.numerics.float64 import Exact
@@ -21,10 +21,10 @@ class Observations(Module):
     """Arrays of a fixed capacity, of which the first `t` entries count.
 
     Attributes:
-        points: Where the observations were made.
-        rewards: What they gave.
-        targets: The same, with the digits that rounding took from concrete ones.
+        targets: The rewards, with the digits that rounding took from concrete ones.
         units: The points, in the unit cube that the box or the table spans.
+        corner: Where that cube begins, to all its digits, as a table may hold timestamps.
+        size: The length of each of its sides.
         rows: A table's points in the unit cube, or None for a box.
         pulls: Of each row.
     """
@@ -32,7 +32,8 @@ class Observations(Module):
     t: Array
     units: Array
     targets: Any
-    lower: Array
+    corner: Any
+    size: Array
     upper: Array
     rows: Array | None
     pulls: Array | None
@@ -54,27 +55,21 @@ class Observations(Module):
                 "the problem needs bounds or points, as envs.Function and envs.Table give"
             )
         units, blank = jnp.zeros((capacity, len(lower))), jnp.zeros(capacity)
-        lower, upper = jnp.asarray(lower, float), jnp.asarray(upper, float)
-        return cls(jnp.int32(0), units, Exact(blank, (blank,)), lower, upper, rows, pulls)
+        cube = Exact.of(lower), jnp.asarray(upper - lower, float), jnp.asarray(upper, float)
+        return cls(jnp.int32(0), units, Exact(blank, (blank,)), *cube, rows, pulls)
 
     @property
     def counted(self) -> Array:
         return jnp.arange(len(self.units), dtype=jnp.int32) < self.t
 
     @property
-    def points(self) -> Array:
-        return jnp.where(self.counted[:, None], self.from_unit(self.units), 0)
-
-    @property
     def rewards(self) -> Array:
         return self.targets.value
 
-    def to_unit(self, x: Array) -> Array:
-        return (x - self.lower[None]) / (self.upper - self.lower)[None]
-
     def from_unit(self, u: Array) -> Array:
-        lower, upper = self.lower[None], self.upper[None]
-        return jnp.where(u <= 0.5, lower + u * (upper - lower), upper - (1 - u) * (upper - lower))
+        """Points of a box, which rounding cannot push outside it."""
+        lower, upper, size = self.corner.value[None], self.upper[None], self.size[None]
+        return jnp.where(u <= 0.5, lower + u * size, upper - (1 - u) * size)
 
     def untried_first(self, scores: Array) -> Array:
         """Scores of a table's rows, less those of rows tried more often than another."""
@@ -96,14 +91,18 @@ class Observations(Module):
             rounded = _checks.scalar("reward", reward)
             if action.shape != (d,) and (action.shape, d) != ((), 1):
                 raise ValueError(f"action must have shape ({d},), but has shape {action.shape}")
-        lost = _checks.numbers("reward", reward) - np.asarray(rounded) if is_concrete else 0.0
+        lost: Any = 0.0
+        if is_concrete:
+            exact = _checks.numbers("reward", reward)
+            _precision.require_not_vanishing(exact, np.asarray(self.rewards)[: int(self.t)])
+            lost = exact - np.asarray(rounded)
         return self._add(action, jnp.asarray(rounded, dtype), np.asarray(lost, dtype))
 
     @jit
     def _add(self, action: Array, reward: Array, lost: Any) -> Self:
         pulls = self.pulls
         if self.rows is None or pulls is None:
-            unit = self.to_unit(action.reshape(1, -1))[0]
+            unit = (action.ravel() - self.corner.value) / self.size
         else:
             unit, pulls = self.rows[action], pulls.at[action].add(1)
         rewards = jnp.where(self.t < len(self.units), self.rewards.at[self.t].set(reward), jnp.nan)
@@ -126,6 +125,7 @@ class _Best(Module):
     t: Array
     action: Array
     reward: Array
+    lost: Array  # what rounding took from it
     space: Observations
 
 
@@ -134,8 +134,8 @@ class RandomSearch(Policy):
 
     def init(self, problem: Problem) -> _Best:
         space = Observations.empty(problem, 1)
-        first = space.lower if space.rows is None else jnp.int32(0)
-        return _Best(space.t, first, jnp.full((), -jnp.inf), space)
+        first = space.corner.value if space.rows is None else jnp.int32(0)
+        return _Best(space.t, first, jnp.full((), -jnp.inf), jnp.zeros(()), space)
 
     @jit
     def select(self, key: Array, state: _Best, context: Any = None) -> Array:
@@ -148,9 +148,21 @@ class RandomSearch(Policy):
         self, state: _Best, action: ArrayLike, reward: ArrayLike, context: Any = None
     ) -> _Best:
         space = replace(state.space.add(action, reward), t=state.space.t)
-        action = jnp.asarray(action, state.action.dtype).reshape(state.action.shape)
-        best = jnp.where(space.rewards[0] > state.reward, action, state.action)
-        return _Best(state.t + 1, best, jnp.maximum(space.rewards[0], state.reward), space)
+        return _keep_better(state, jnp.asarray(action, state.action.dtype), space)
 
     def recommend(self, state: _Best) -> Array:
         return state.action
+
+
+@jit
+def _keep_better(best: _Best, action: Array, space: Observations) -> _Best:
+    """`space` holds the new reward."""
+    reward, lost = space.rewards[0], space.targets.residuals[0][0]
+    is_better = (reward > best.reward) | ((reward == best.reward) & (lost > best.lost))
+    return _Best(
+        best.t + 1,
+        jnp.where(is_better, action.reshape(best.action.shape), best.action),
+        jnp.maximum(reward, best.reward),
+        jnp.where(is_better, lost, best.lost),
+        space,
+    )

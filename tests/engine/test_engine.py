@@ -223,6 +223,23 @@ def test_a_sum_that_the_policy_never_reads_is_kept_up_once_it_is_recorded(key):
     np.testing.assert_allclose(ds.squares[0, 0, -1], expected, rtol=1e-5)
 
 
+def test_a_debugging_callback_sees_every_sum():
+    seen = []
+
+    class Watched(UCB1):
+        def score(self, key, state, context=None):
+            jax.debug.callback(lambda x: seen.append(float(x)), state.rewards.sum_squares.sum())
+            return super().score(key, state)
+
+    jb.run(Watched(), ENV, 9, 1)
+    assert max(seen) > 0
+
+
+def test_a_step_can_be_debugged_without_jit(key):
+    with jax.disable_jit():
+        assert Gaussian([0.0, 1.0], 0).reward(key, None, jnp.int32(1)) == 1
+
+
 def test_parts_made_in_another_precision():
     with jax.enable_x64(True):
         policy, env = Thompson(), Gaussian([0.0, 1.0, 0.5], [1.0, 2.0, 0.5])

@@ -71,7 +71,7 @@ def test_a_huge_first_reward_costs_the_others_no_digits():
     state = POLICY.init(jb.Problem(bounds=SQUARE))
     for reward in (-1e9, 0.01):
         state = POLICY.update(state, [0.5, 0.5], reward)
-    np.testing.assert_array_equal(state.rewards[:2], np.float32([-1e9, 0.01]))
+    np.testing.assert_allclose(state.rewards[:2], [-1e9, 0.01], rtol=1e-13)
 
 
 def test_bad_input_is_named_and_leaves_the_state_usable(key):
@@ -83,6 +83,10 @@ def test_bad_input_is_named_and_leaves_the_state_usable(key):
         jb.run(POLICY, jb.envs.branin(), 25)
     with pytest.raises(ValueError, match="needs bounds or points"):
         jb.run(POLICY, jb.envs.Gaussian([0.0, 1.0]), 5)
+    with pytest.raises(ValueError, match="needs each reward before its next pull"):
+        jb.run(POLICY, jb.envs.Delayed(jb.envs.branin(), batch=2), 5)
+    with pytest.raises(ValueError, match="cannot hold rewards as small"):
+        optimised(lambda u: 1e-50 * bowl(u), SQUARE)
     state = optimised(bowl, SQUARE, steps=23)[1]
     for point, reward, message in [
         ([0, 0], np.nan, "reward must be finite"),
@@ -203,6 +207,42 @@ def test_random_search_is_uniform_and_a_wrong_optimum_is_an_error():
         jb.run(RandomSearch(), jb.envs.Function(env.function, [(0, 2)], optimum=1.0), 9, 4000)
     with pytest.raises(ValueError, match="one that JAX can trace"):
         jb.envs.Function(lambda x: float(x[0]), [(0, 2)], 2.0)
+
+
+def test_a_large_offset_hides_neither_regret_nor_a_wrong_optimum():
+    def play(function):
+        return jb.run(RandomSearch(), jb.envs.Function(function, [(-1, 1)], 1e4), 9, 4)
+
+    with pytest.raises(ValueError, match="cannot hold values within"):
+        play(lambda x: 1e4 - 0.01 * x[0] ** 2)
+    with pytest.raises(ValueError, match="beat its optimum"):
+        play(lambda x: 1e4 + 2 * x[0] ** 2)
+
+
+def test_random_search_tells_rewards_apart_beside_a_large_offset():
+    policy = RandomSearch()
+    state = policy.init(jb.Problem(points=[0, 1, 2]))
+    for row, reward in enumerate([1, 20, 3]):
+        state = policy.update(state, row, 1e9 + reward)
+    assert policy.recommend(state) == 1
+
+
+def test_simulate_gives_every_coordinate_of_every_point(key):
+    env = jb.envs.Function(lambda x: x[0] - x[1], SQUARE, 1.0)
+    points, rewards, _ = jb.simulate(key, RandomSearch(), env, 70)
+    np.testing.assert_allclose(points @ np.array([1, -1]), rewards, atol=1e-6)
+
+
+def test_a_table_of_timestamps_keeps_its_digits():
+    times, y = 1.7e9 + np.arange(4.0), np.array([0.5, 2.0, 1.0, -1.0])
+    policy = BayesOpt(kernel=jb.gp.Matern(), noise_variance=0.1, refit=False, capacity=4)
+    state = policy.init(jb.Problem(points=times))
+    for row, reward in enumerate(y):
+        state = policy.update(state, row, reward)
+    theirs = GaussianProcessRegressor(kernels.Matern(nu=2.5), alpha=0.1, optimizer=None)
+    expected = theirs.fit(x := np.arange(4.0)[:, None], y).predict(x)
+    np.testing.assert_allclose(state.posterior.predict(times)[0], expected, atol=1e-5)
+    np.testing.assert_allclose(state.points[:, 0], times, rtol=0, atol=1e-5)
 
 
 def test_a_drawn_functions_optimum_is_that_of_a_fine_grid(key):
