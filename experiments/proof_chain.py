@@ -17,7 +17,7 @@ for (title, (policy, env)), ax in zip(studies.items(), figure.subplots(1, 2), st
     ds = jb.run({"regret": policy}, env, arguments.horizon, arguments.runs, record=jb.proof.RECORD)
     print(
         title,
-        jb.proof.check(ds, {"regret": policy}, env).loc["regret"].round(3).to_string(),
+        jb.proof.check(ds, policy, env).loc["regret"].round(3).to_string(),
         sep="\n",
     )
 

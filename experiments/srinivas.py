@@ -32,4 +32,5 @@ for metric, ax in zip(
     ["average_regret", "recommendation_regret"], figure.subplots(1, 2), strict=True
 ):
     jb.plot.regret(ds, ax, metric=metric, band=None, log_time=True, log_regret=True)
+jb.plot.shared_legend(figure, ncols=5)
 save(figure, arguments.out, __file__)

@@ -34,12 +34,9 @@ for ax, (label, values, env) in zip(figure.subplots(1, 2), PANELS, strict=True):
     ds = jb.sweep(
         lambda x, env=env: (POLICIES, env(x)), {"x": values}, *sizes, checkpoints=sizes[:1]
     )
-    table = jb.summarize(ds).swaplevel()
-    for name in POLICIES:
-        ax.errorbar(values, table.loc[name, "mean"], 2 * table.loc[name, "se"], label=name)
-    ax.set(xlabel=label, ylabel="mean cumulative regret", xscale="log", yscale="log")
+    jb.plot.by_parameter(ds, ax).set(xlabel=label, yscale="log")
     ax.tick_params("x", which="minor", labelbottom=False)
-    means = table["mean"].unstack().rename(columns="{:.2g}".format)
+    means = jb.summarize(ds)["mean"].unstack(0).rename(columns="{:.2g}".format)
     print(means.rename_axis(columns=label, index=None).round().to_string(), end="\n\n")
-ax.legend(fontsize="small")
+jb.plot.shared_legend(figure)
 save(figure, arguments.out, __file__)

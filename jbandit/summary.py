@@ -101,7 +101,10 @@ def one_cell(ds: xr.Dataset) -> xr.Dataset:
     ds = with_policy_axis(ds)
     if grid := grid_axes(ds):
         example = ", ".join(f"{name}={ds[name][0].item()!r}" for name in grid)
-        raise ValueError(f"ds holds a sweep; choose one cell, as with ds.sel({example})")
+        raise ValueError(
+            f"ds holds a sweep; choose one cell, as with ds.sel({example}), "
+            "or use plot.by_parameter or plot.heat_map"
+        )
     return ds
 
 

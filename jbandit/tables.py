@@ -15,7 +15,6 @@ from jbandit import _checks
 _NO_NUMBER = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL")
 _TRUTH_VALUES = {"TRUE": "1", "True": "1", "true": "1", "FALSE": "0", "False": "0", "false": "0"}
 _SEPARATORS = "\t;,|"
-_JOINT = " / "  # between the parts of a label that several columns make
 
 
 def _option(name: str, value: Any) -> str:
@@ -142,6 +141,7 @@ class Table:
             if re.fullmatch(r"[-+]?[\d.,'\s]*\d([eE][-+]?\d+)?", cell):
                 other_decimal = _option("decimal", "." if self.decimal == "," else ",")
                 hint = f"; name its marks, as in {other_decimal} or thousands=... (--thousands)"
+            hint = hint or "; save the column as plain numbers, or as TRUE and FALSE"
             place = _place(column, unreadable)
             raise ValueError(f"{place} holds {cell!r}, which is not a finite number{hint}")
         return values
@@ -185,7 +185,7 @@ def rewards_by_arm(
         found = _from_columns(table, columns, skip_empty)
     else:
         found = _from_rows(table, arm, reward, skip_empty)
-    for label in map(str, found):
+    for label in (str(part) for x in found for part in (x if isinstance(x, tuple) else [x])):
         if "\n" in label and table.frame.attrs.get("separator", "\0") in label:
             raise ValueError(f"the label {label[:60]!r} has swallowed other rows; close its quote")
     return {label: values[~np.isnan(values)] for label, values in found.items()}
@@ -238,15 +238,8 @@ def _from_rows(
     _require_filled(rewards, np.isnan(values) & ~unlabelled, skip_empty)
     _require_no_total(table, values)
     keys = [(x.astype(str) if columns[1:] else x).to_numpy(object)[~unlabelled] for x in columns]
-    groups = pd.Series(values[~unlabelled]).groupby(keys, sort=False)
-    found = {_label(key): group.to_numpy() for key, group in groups}
-    if len(found) < groups.ngroups:
-        raise ValueError(f"two arms get the same label when {names} are joined by {_JOINT!r}")
-    return found
-
-
-def _label(cells: tuple[Any, ...]) -> Any:
-    return _JOINT.join(cells) if cells[1:] else cells[0]
+    groups = pd.Series(values[~unlabelled]).groupby(keys if keys[1:] else keys[0], sort=False)
+    return {label: group.to_numpy() for label, group in groups}
 
 
 def _from_columns(

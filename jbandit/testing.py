@@ -84,12 +84,12 @@ def check_kernel(kernel: Kernel, points: Any = None) -> None:
 
     Args:
         kernel: The kernel.
-        points: Where to try it; by default 24 random points of the unit square, one of them twice.
+        points: Where to try it; by default 300 random points of the unit square, one twice.
     """
     _require_kind(kernel, Kernel)
     name = type(kernel).__name__
     if points is None:
-        points = np.random.default_rng(0).random((24, 2))[[0, *range(23)]]
+        points = np.random.default_rng(0).random((300, 2))[[0, *range(299)]]
     x = jnp.asarray(points, float).reshape(len(points), -1)
     _check_compiles_once(kernel, name)
     _check_pure(lambda: kernel.evaluate(x[0], x[-1]), kernel, name)
@@ -102,7 +102,7 @@ def check_kernel(kernel: Kernel, points: Any = None) -> None:
     _require(np.abs(gram - gram.T).max() <= slack, name, "is not symmetric")
     _require(np.linalg.eigvalsh(gram)[0] >= -slack, name, "is not positive semi-definite")
     parts, arrays = split(kernel)
-    slopes = jax.grad(lambda arrays: parts.fill(arrays)(x).sum(), allow_int=True)(arrays)
+    slopes = jax.jit(jax.grad(lambda arrays: parts.fill(arrays)(x).sum(), allow_int=True))(arrays)
     is_finite = all(x.dtype.kind != "f" or np.isfinite(x).all() for x in slopes)
     _require(is_finite, name, "has a NaN gradient, as the root of a zero distance would give")
 

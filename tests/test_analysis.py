@@ -107,6 +107,19 @@ def test_the_spread_plot_shows_the_share_of_runs_above_each_regret(study, ax):
     np.testing.assert_allclose(shares[:-1], (finals >= regrets[:-1, None]).mean(1))
 
 
+def test_a_policy_keeps_its_colour_in_every_panel_and_one_legend_names_it(study):
+    figure = Figure(layout="constrained")
+    left, right = figure.subplots(1, 2)
+    jb.plot.regret(study, left, bounds={"c": 1.0}, colors={"c": "red"})
+    jb.plot.final_regret(study.sel(policy="UCB1"), right)
+    jb.plot.final_regret(study.sel(policy="UCB1"), right)
+    colors = [line.get_color() for line in [*left.lines, *right.lines]]
+    assert colors == ["C0", "C1", "red", "C1", "C2"]
+    texts = jb.plot.shared_legend(figure).get_texts()
+    assert [text.get_text() for text in texts] == [*study.policy.values, "c"]
+    assert not any([left.get_legend(), right.get_legend(), texts[0].get_parse_math()])
+
+
 def test_labels_appear_as_typed(study, ax):
     jb.plot.pulls(study, ax).figure.draw_without_rendering()
     texts = [*ax.get_yticklabels(), *ax.get_legend().get_texts()]

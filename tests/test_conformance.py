@@ -44,6 +44,7 @@ BUILT_INS = [
     (check_environment, envs.Delayed(ARMS, 2, batch=3)),
     (check_environment, LINEAR),
     (check_environment, TABLE),
+    (check_environment, envs.Tasks(envs.Empirical({(0, "a"): [1.0, 2.0], (0, "b"): [0.0]}))),
     (check_environment, envs.branin(0.1)),
     (check_environment, envs.GPDraw(gp.Matern(), (0, 1))),
     (check_environment, envs.Classification([[0.0], [1.0], [3.0]], ["a", "b", "a"])),
@@ -109,6 +110,13 @@ class Distance(gp.Kernel):
         return ((x - y) ** 2).sum()
 
 
+class Cone(gp.Kernel):
+    """A covariance on a line, but not in the plane."""
+
+    def evaluate(self, x, y):
+        return jnp.maximum(1 - 2 * jnp.linalg.norm(x - y), 0)
+
+
 class Rooted(gp.Kernel):
     lengthscale: float = 1.0
 
@@ -137,6 +145,7 @@ class Rooted(gp.Kernel):
         (check_posterior, Deaf(), "ignores the rewards"),
         (check_environment, Generous([0.0, 1.0]), "regret of -0.5"),
         (check_kernel, Distance(), "not positive semi-definite"),
+        (check_kernel, Cone(), "not positive semi-definite"),
         (check_kernel, Rooted(), "NaN gradient"),
     ],
 )

@@ -141,7 +141,7 @@ def test_several_columns_name_an_arm(tmp_path):
         "07 / B": [2],
         "8 / A": [3],
     }
-    for text, message in [("a,,1", "'variant' is empty"), ("a / b,c,1\na,b / c,2", "same label")]:
+    for text, message in [("a,,1", "'variant' is empty"), ("a / b,c,1\na,b / c,2", "is repeated")]:
         path.write_text(f"test,variant,y\nx,y,0\n{text}")
         with pytest.raises(ValueError, match=message):
             Empirical.from_csv(path, ["test", "variant"], "y")

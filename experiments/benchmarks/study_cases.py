@@ -112,6 +112,9 @@ def _on_arms(size: str) -> Iterator[Case]:
         "LogNormal": envs.LogNormal(means),
         "ZeroInflated": envs.ZeroInflated(normal, 0.5),
         "Empirical": envs.Empirical(rewards),
+        "Tasks": envs.Tasks(
+            envs.Empirical({divmod(i, arms): x for i, x in enumerate([*rewards] * 9)})
+        ),
         "Table": envs.Table(points.repeat(999), rewards.ravel()),
         "FromPrior": envs.FromPrior(jb.NormalInvChi2(0, 1, 5, 1), arms),
         "RKHS": envs.RKHS(gp),
@@ -249,6 +252,7 @@ def _analyses(size: str, folder: Path) -> Iterator[Case]:
     line = partial(_drawn, lambda ax: ax.plot(x))
     for name, arguments in {
         **dict.fromkeys(["regret", "final_regret", "pulls"], lambda: [ds()]),
+        "by_parameter": lambda: [swept().sel(std=1)],
         "heat_map": lambda: [swept()],
         "posterior": lambda: [jb.NormalInvChi2(x[::25], 3, 5, 1)],
         "gp_posterior": lambda: [gp, x],
@@ -256,6 +260,8 @@ def _analyses(size: str, folder: Path) -> Iterator[Case]:
     }.items():
         draw = partial(lambda f, given: _drawn(f, *given()), getattr(jb.plot, name), arguments)
         yield host(f"plot.{name}", draw, (), line, "a PNG of one line")
+    both = partial(_drawn, lambda ax: jb.plot.shared_legend(jb.plot.regret(ds(), ax).figure))
+    yield host("plot.shared_legend", both, (), line, "a PNG of one line")
 
     table = folder / "table.csv"
     columns = {"x": rng.integers(0, 30, 10 * runs), "y": rng.normal(size=10 * runs).round(4)}

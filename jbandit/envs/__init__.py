@@ -12,6 +12,7 @@ from jbandit.envs.objectives import RKHS, needle
 from jbandit.envs.skewed import LogNormal, StudentT, ZeroInflated
 from jbandit.envs.standard import ackley, branin, hartmann3, hartmann6, levy, rosenbrock
 from jbandit.envs.table import Table
+from jbandit.envs.tasks import Tasks
 
 __all__ = [
     "RKHS",
@@ -31,6 +32,7 @@ __all__ = [
     "StudentT",
     "Switching",
     "Table",
+    "Tasks",
     "ZeroInflated",
     "ackley",
     "branin",

@@ -61,7 +61,8 @@ def as_labels(labels: Iterable[Any] | None, n_arms: int) -> Labels | None:
     """Labels as a results file can hold them: all integers, all floats or all text."""
     if labels is None:
         return None
-    plain = [label.item() if isinstance(label, np.number) else label for label in labels]
+    joined = (" / ".join(map(str, x)) if isinstance(x, tuple) else x for x in labels)
+    plain = [label.item() if isinstance(label, np.number) else label for label in joined]
     if {type(label) for label in plain} not in ({int}, {float}):
         plain = [str(label) for label in plain]
     if len(plain) != n_arms:

@@ -21,7 +21,7 @@ class Empirical(FixedArms):
     Args:
         rewards: The observations of each arm: a dict by label, or one array an arm. Their lengths
             may differ.
-        labels: The arms' names, where `rewards` is not a dict.
+        labels: The arms' names, where `rewards` is not a dict. Pairs (task, arm) suit `Tasks`.
     """
 
     means: Array
@@ -31,6 +31,7 @@ class Empirical(FixedArms):
     # Arm after arm, each sorted: the same noise then gives the same quantile of every arm, which
     # tightens paired comparisons, and the order of a file's rows does not matter.
     values: Array
+    tasks: Array | None  # where the labels are (task, arm), the number of each arm's task
 
     def __init__(
         self,
@@ -44,6 +45,8 @@ class Empirical(FixedArms):
                 raise ValueError(f"rewards[{label!r}] must be a list of one or more rewards")
         if labels is None and (hasattr(rewards, "items") or hasattr(rewards, "ngroups")):
             labels = [label for label, _ in by_arm]
+        labels = None if labels is None else list(labels)
+        self.tasks = _task_numbers(labels)
         arms = [np.sort(values) for _, values in by_arm]
         dtype = _checks.float_dtype()
         self.means = self._set_arms("rewards", np.array([x.mean() for x in arms]), labels)
@@ -113,6 +116,13 @@ class Empirical(FixedArms):
     def reward(self, key: Array, instance: None, action: Array, context: Any = None) -> Array:
         offset = random.index_below(key, at_arm(self.counts, action))
         return at_arm(self.values, once(at_arm(self.starts, action) + offset))
+
+
+def _task_numbers(labels: list[Any] | None) -> Array | None:
+    if not labels or not all(isinstance(label, tuple) for label in labels):
+        return None
+    numbers: dict[Any, int] = {}
+    return jnp.array([numbers.setdefault(x[:-1], len(numbers)) for x in labels], jnp.int32)
 
 
 def observations_by_arm(

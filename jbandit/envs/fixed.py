@@ -17,6 +17,12 @@ from jbandit.numerics.lanes import at_arm, once
 from jbandit.problem import Problem
 
 
+def gaps_of(means: Array, residuals: Array) -> Array:
+    # The maximum stops XLA reordering the differences. A barrier would tie them to the loop.
+    shortfalls = jnp.maximum(means.max() - means, 0) - residuals
+    return shortfalls - shortfalls.min()
+
+
 class FixedArms(Environment):
     """Arms with known `means` and standard deviations `stds`."""
 
@@ -55,9 +61,7 @@ class FixedArms(Environment):
     @property
     def gaps(self) -> Array:
         """The best mean less each arm's."""
-        # The maximum stops XLA reordering the differences. A barrier would tie them to the loop.
-        shortfalls = jnp.maximum(self.means.max() - self.means, 0) - self.residuals
-        return shortfalls - shortfalls.min()
+        return gaps_of(self.means, self.residuals)
 
     def exact_means(self) -> np.ndarray:
         """The means as they were given, in float64 on the host."""

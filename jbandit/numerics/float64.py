@@ -100,11 +100,22 @@ def _shielded(function: Callable[..., Any]) -> Callable[..., Any]:
     def shielded(*arrays: Any) -> Any:
         return batchable(*arrays)
 
-    shielded.defvjp(
-        lambda *arrays: (shielded(*arrays), arrays),
-        lambda arrays, cotangents: _shielded(pull_back)(arrays, cotangents),
-    )
+    def backward(arrays: Any, cotangents: Any) -> Any:
+        slopes = _shielded(pull_back)(arrays, cotangents)
+        if _has_nan(slopes) and not _has_nan(cotangents):
+            raise ValueError(
+                "the gradient is NaN: the kernel cannot be factored on these points, or takes a "
+                "root or a norm at distance 0; jb.testing.check_kernel(kernel, points) tells which"
+            )
+        return slopes
+
+    shielded.defvjp(lambda *arrays: (shielded(*arrays), arrays), backward)
     return shielded
+
+
+def _has_nan(tree: Any) -> bool:
+    leaves = [] if is_traced(tree) else jax.tree.leaves(tree)
+    return any(x.dtype.kind == "f" and np.isnan(x).any() for x in leaves)
 
 
 def _cast(array: Any, dtype: Any) -> Array:

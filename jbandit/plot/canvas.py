@@ -1,13 +1,22 @@
 """Axes, and users' text on them exactly as it was typed."""
 
 import functools
-from collections.abc import Iterable, Sequence
+import re
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 from matplotlib.text import Text
+
+Colors = Mapping[str, Any] | None
+
+_DASHES = ("-", "--", "-.", ":")  # a new one each time that the ten default colours come round
+_ORDERS: weakref.WeakKeyDictionary[Any, dict[Any, int]] = weakref.WeakKeyDictionary()  # by figure
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -20,22 +29,65 @@ def axes(ax: Axes | None) -> Axes:
     return ax
 
 
-def line_style(index: int) -> str:
-    """A new dash for each time that the ten default colours come round."""
-    return ("-", "--", "-.", ":")[index // 10 % 4]
+def words(metric: str) -> str:
+    """The library's own names are spelled out, and a user's is left as it is."""
+    return re.sub(r"_(regret|gain|variance)$", r" \1", metric)
+
+
+def styles(ax: Axes, names: Iterable[Any], colors: Colors) -> list[dict[str, Any]]:
+    """A name keeps its colour and dash from panel to panel, unless this panel has used them."""
+    order = _ORDERS.setdefault(ax.get_figure(root=True), {})
+    drawn, found = [line.get_label() for line in ax.lines], []
+    for name in map(str, names):
+        index = order.setdefault((name, drawn.count(name)), len(order))
+        color = (colors or {}).get(name, f"C{index}")
+        found.append({"color": color, "linestyle": _DASHES[index // 10 % len(_DASHES)]})
+    return found
 
 
 def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[Any]) -> None:
-    """Extend the legend. Labels are set afterwards, as Matplotlib hides one that starts with _."""
+    """Extend the legend."""
     for handle, label in zip(handles, labels, strict=True):
         handle.set_label(str(label))  # for a legend of the user's own
-    if earlier := ax.get_legend():
-        handles = [*earlier.legend_handles, *handles]
-        labels = [*(text.get_text() for text in earlier.get_texts()), *labels]
-    texts = ax.legend(handles, ["label"] * len(handles), fontsize="small").get_texts()
-    for text, label in zip(texts, labels, strict=True):
-        text.set_text(str(label))
-    verbatim(texts)
+    entries = [*_entries(ax), *zip(map(str, labels), handles, strict=True)]
+    verbatim(_legend_of(ax, entries).get_texts())
+
+
+def shared_legend(figure: Figure, *, math: bool = False, **options: Any) -> Legend:
+    """Replace the legends of a figure's panels by one, which by default lies below them.
+
+    Args:
+        figure: One with `layout="constrained"` makes room for it.
+        math: Whether to read `$...$` in the names as mathematics.
+        options: For Matplotlib's `Figure.legend`.
+    """
+    entries: dict[str, Any] = {}
+    for ax in figure.axes:
+        entries.update(_entries(ax))
+        if own := ax.get_legend():
+            own.remove()
+    place = "outside lower center" if figure.get_constrained_layout() else "lower center"
+    options = {"loc": place, "ncols": 4, "frameon": False} | options
+    shared = _legend_of(figure, list(entries.items()), **options)
+    if not math:
+        verbatim(shared.get_texts())
+    return shared
+
+
+def _entries(ax: Axes) -> list[tuple[str, Any]]:
+    own = ax.get_legend()
+    pairs = zip(own.get_texts(), own.legend_handles, strict=True) if own else ()
+    return [(text.get_text(), handle) for text, handle in pairs]
+
+
+def _legend_of(owner: Axes | Figure, entries: list[tuple[str, Any]], **options: Any) -> Legend:
+    """Labels are set afterwards, as Matplotlib hides one that starts with _."""
+    handles, blanks = [handle for _, handle in entries], ["label"] * len(entries)
+    options.setdefault("fontsize", "small")
+    made = owner.legend(handles, blanks, **options)
+    for text, (label, _) in zip(made.get_texts(), entries, strict=True):
+        text.set_text(label)
+    return made
 
 
 def verbatim(texts: Iterable[Text]) -> None:

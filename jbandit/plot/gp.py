@@ -40,7 +40,9 @@ def gp_posterior(
     """
     x = inputs.points("points", points)
     if x.shape != (*belief.shape, 1):
-        raise ValueError(f"points must have shape {belief.shape}, but has {np.shape(points)}")
+        raise ValueError(
+            f"points must be one number an arm, with shape {belief.shape}, not {np.shape(points)}"
+        )
     order, ax = np.argsort(x[:, 0]), canvas.axes(ax)
     x, mean = x[order, 0], np.asarray(belief.mean)[order]
     margin = -ndtri(tail(level)) * np.asarray(belief.std)[order]
@@ -63,7 +65,7 @@ def bracket(
     gamma: Bracket,
     ax: Axes | None = None,
     *,
-    label: str = "bracket on gamma_T",
+    label: str = "bracket on the largest gain",
     rates: Mapping[str, Callable[[np.ndarray], Any]] | None = None,
 ) -> Axes:
     """Both ends of the bracket on gamma_T, which often look like one line.
@@ -76,7 +78,7 @@ def bracket(
             factor, each is scaled to meet the bracket at the horizon.
     """
     ax, t = canvas.axes(ax), np.arange(1, len(gamma.lower) + 1)
-    lines = ax.plot(t, gamma.lower, linewidth=1)
+    lines = ax.plot(t, gamma.lower, linewidth=1, **canvas.styles(ax, [label], None)[0])
     color = lines[0].get_color()
     ax.plot(t, gamma.upper, color=color, linewidth=1)
     ax.fill_between(t, gamma.lower, gamma.upper, color=color, alpha=0.3, linewidth=0)

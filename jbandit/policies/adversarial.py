@@ -8,7 +8,6 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jbandit import _checks
-from jbandit._pytree import replace
 from jbandit.numerics import random
 from jbandit.numerics.lanes import at_arm, once
 from jbandit.numerics.summation import Sum
@@ -44,8 +43,8 @@ class EXP3(IndexPolicy):
             "between {} and {}".format(*ends), lambda x: (x >= self._low) & (x <= self._high)
         )
 
-    def init(self, problem: Problem) -> IndexState:
-        return replace(super().init(problem), memory=Sum.zeros((problem.n_arms,)))
+    def first_memory(self, problem: Problem) -> Sum:
+        return Sum.zeros((problem.n_arms,))
 
     def forced(self, state: IndexState) -> bool:
         return False

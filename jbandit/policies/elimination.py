@@ -9,7 +9,6 @@ from jax import Array, lax
 from numpy.typing import ArrayLike
 
 from jbandit import _checks
-from jbandit._pytree import replace
 from jbandit.numerics.lanes import once, pinned, when
 from jbandit.policies.index import IndexPolicy, IndexState
 from jbandit.posteriors import Moments
@@ -26,10 +25,9 @@ class _Round(NamedTuple):
 class _InRounds(IndexPolicy):
     """Goes round the active arms."""
 
-    def init(self, problem: Problem) -> IndexState:
-        state = super().init(problem)
-        count = state.rewards.count
-        return replace(state, memory=_Round(count == 0, state.rewards, count))
+    def first_memory(self, problem: Problem) -> _Round:
+        rewards = Moments.empty((problem.n_arms,))
+        return _Round(rewards.count == 0, rewards, rewards.count)
 
     def forced(self, state: IndexState) -> bool:
         return False

@@ -32,7 +32,7 @@ class _Forgetful(IndexPolicy):
             and not inner.needs_horizon
             and all(
                 getattr(type(inner), x) is getattr(IndexPolicy, x)
-                for x in ("select", "update", "remember")
+                for x in ("select", "update", "first_memory", "remember")
             )
         )
         if not is_plain or not isinstance(getattr(inner, "prior", None), Conjugate | None):

@@ -88,6 +88,10 @@ class IndexPolicy(Policy):
         """Each arm's estimated mean, from which `recommend` takes the best."""
         return jnp.where(state.rewards.count > 0, state.rewards.mean, -jnp.inf)
 
+    def first_memory(self, problem: Problem) -> Any:
+        """`state.memory` before the first pull: any pytree of arrays."""
+        return None
+
     def remember(self, state: IndexState, arm: Array, reward: Array) -> Any:
         """The next `state.memory`, given the state from before this reward."""
         return state.memory
@@ -104,7 +108,8 @@ class IndexPolicy(Policy):
         if self.needs_prompt_rewards and not problem.is_prompt:
             raise ValueError(f"{type(self).__name__} needs each reward before its next pull")
         horizon = None if problem.horizon is None else jnp.int32(problem.horizon)
-        return IndexState(jnp.zeros((), jnp.int32), Moments.empty((problem.n_arms,)), horizon)
+        rewards = Moments.empty((problem.n_arms,))
+        return IndexState(jnp.zeros((), jnp.int32), rewards, horizon, self.first_memory(problem))
 
     def select(self, key: Array, state: IndexState, context: Any = None) -> Array:
         arm = _select(self, key, state.given(context), _as_arrays(context))

@@ -18,7 +18,7 @@ from jbandit.policies.acquisition import ConfidenceBound, srinivas_beta
 from jbandit.proof import theorems
 from jbandit.proof.theorems import Analysis
 from jbandit.studies.arguments import named_policies
-from jbandit.studies.provenance import require_same
+from jbandit.studies.provenance import names_of
 from jbandit.summary import with_policy_axis
 
 _DELTA = 0.1  # of the band that is checked for a policy with none of its own
@@ -65,7 +65,7 @@ def check(
 
     Args:
         ds: Results of `run(policies, env, ..., record=jb.proof.RECORD)`.
-        policies: Those of that study, or some of them.
+        policies: Those of that study by name, some of them, or one.
         env: That of that study.
 
     Returns:
@@ -75,7 +75,12 @@ def check(
     ds, named = with_policy_axis(ds), named_policies(policies, env)
     if not set(RECORD) <= set(ds) or ds.horizon not in ds.t:
         raise ValueError("ds needs record=jb.proof.RECORD, and a checkpoint at the horizon")
-    require_same(ds.attrs, named, env)
+    for name, policy in named.items():
+        names = [x for x in names_of(ds.attrs, policy, env) if x in ds.policy]
+        if names and isinstance(policies, Policy):
+            named = dict.fromkeys(names, policy)
+        elif name not in names:
+            raise ValueError(f"policy {name!r} is not one that these results were run with")
     tables = {
         name: pd.DataFrame(_rows(ds.sel(policy=name, t=ds.horizon), policy, env)).set_index("claim")
         for name, policy in named.items()

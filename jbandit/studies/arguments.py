@@ -20,6 +20,10 @@ def named_policies(policies: Any, env: Any) -> dict[str, Policy]:
         if isinstance(policies, list | tuple):
             raise ValueError("policies must be one policy or a dict of them by name, not a list")
         policies = {type(policies).__name__: policies}
+    if isinstance(env, Mapping | list | tuple):
+        raise ValueError(
+            "env must be one environment; call run for each, or sweep over their names"
+        )
     named = {str(name): policy for name, policy in policies.items()}
     if not named or len(named) < len(policies):
         raise ValueError(f"policies needs one or more distinct names, but has {list(policies)}")

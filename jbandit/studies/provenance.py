@@ -39,15 +39,13 @@ def provenance(
     }
 
 
-def require_same(attrs: Mapping[str, Any], policies: Mapping[str, Any], env: Any) -> None:
-    """Refuse policies or an environment other than those that a study was run with."""
-    now = provenance({name: [policy] for name, policy in policies.items()}, [env], 0, 0)
-    saved = json.loads(attrs["policies"])
-    for name, policy in json.loads(now["policies"]).items():
-        if saved.get(name) != policy:
-            raise ValueError(f"policy {name!r} is not one that these results were run with")
+def names_of(attrs: Mapping[str, Any], policy: Any, env: Any) -> list[str]:
+    """The names under which a study ran this policy. Another environment is refused."""
+    now = provenance({"": [policy]}, [env], 0, 0)
     if now["environment"] != attrs["environment"]:
         raise ValueError("env is not the one that these results were run with")
+    described = json.loads(now["policies"])[""]
+    return [name for name, saved in json.loads(attrs["policies"]).items() if saved == described]
 
 
 def _describe_cells(cells: Sequence[Any]) -> Any:

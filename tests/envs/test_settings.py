@@ -91,6 +91,20 @@ def test_a_late_reward_comes_with_its_own_context():
         jb.run(jb.policies.EXP3(), envs.Delayed(envs.Bernoulli([0, 1]), 5), 10)
 
 
+def test_a_run_replays_one_past_task_with_its_own_gaps():
+    means = {"a": [0, 1], "b": [100, 102, 106], "c": [7]}
+    past = envs.Empirical({(x, i): [m] for x in means for i, m in enumerate(means[x])})
+    ds = jb.run(FirstArm(), envs.Tasks(past), 1, 6000, record={"y": lambda s: s.rewards.mean[0]})
+    found, counts = np.unique(np.column_stack([ds.y[0], ds.gaps]), axis=0, return_counts=True)
+    assert found.tolist() == [
+        *([0, 1, 0], [1, 0, 1]),
+        *([100, 2, 0], [100, 6, 0], [102, 0, 2], [102, 4, 0], [106, 0, 4], [106, 0, 6]),
+    ]
+    assert stats.chisquare(counts, [1500] * 2 + [500] * 6).pvalue > 1e-3
+    with pytest.raises(ValueError, match="labels are"):
+        envs.Tasks(envs.Empirical({"a": [1]}))
+
+
 def test_a_data_set_is_a_bandit():
     features = np.random.default_rng(0).normal([1e4, 0], [1e3, 0], (200, 2))
     env = envs.Classification(features, np.where(features[:, 0] > 1e4, "high", "$low"))

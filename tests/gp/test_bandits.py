@@ -160,6 +160,7 @@ def test_the_proof_holds_on_the_runs(proved, tmp_path):
     assert table.loc["TS"].right.iloc[-1] == pytest.approx(
         np.sqrt(c * (2 + 2 * np.log(15)) * 200 * gamma), rel=1e-5
     )
+    assert jb.proof.check(proved, POLICIES["TS"], FromPrior(PRIOR)).equals(table.loc[["TS"]])
     with pytest.raises(ValueError, match="'narrow' is not one that these results were run with"):
         jb.proof.check(proved, {"narrow": POLICIES["UCB"]}, FromPrior(PRIOR))
 

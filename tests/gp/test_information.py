@@ -82,9 +82,10 @@ def test_a_users_kernel_stays_in_float64_when_batched():
 
 
 def test_an_unsound_factor_has_no_plausible_gradient():
-    assert np.isnan(
-        jax.grad(lambda k: gp.information_gain(k, [0, 1e-9], 1e-14))(gp.Matern()).variance
-    )
+    slopes = jax.grad(lambda k: gp.information_gain(k, [0, 1e-9], 1e-14))
+    assert np.isnan(jax.jit(slopes)(gp.Matern()).variance)
+    with pytest.raises(ValueError, match="the gradient is NaN"):
+        slopes(gp.Matern())
 
 
 def test_timestamps_keep_their_precision():

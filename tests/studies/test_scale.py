@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
+from scipy import stats
 
 import jbandit as jb
 
@@ -52,6 +53,11 @@ def test_each_cell_of_a_sweep_equals_its_own_run():
     means = ds.cumulative_regret.sel(policy="TS", t=100).mean("run")
     mesh = jb.plot.heat_map(ds.sel(policy="TS")).collections[0]
     np.testing.assert_allclose(mesh.get_array(), means.T)
+    ax = jb.plot.by_parameter(ds.sel(gap=2.0))
+    np.testing.assert_allclose(ax.lines[0].get_data(), [grid["kappa"], means.sel(gap=2.0)])
+    runs = ds.cumulative_regret.sel(policy="TS", gap=2.0, kappa=0.1, t=100)
+    interval = stats.ttest_1samp(runs, 0).confidence_interval()
+    np.testing.assert_allclose(ax.collections[0].get_segments()[0][:, 1], interval)
     with pytest.raises(ValueError, match=r"choose one cell, as with ds.sel\(kappa=0.1, gap=0.1\)"):
         jb.plot.regret(ds)
 

@@ -1,0 +1,92 @@
+"""Figures of the results of `sweep`."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from jbandit import summary
+from jbandit.plot import canvas
+
+
+def by_parameter(
+    ds: xr.Dataset,
+    ax: Axes | None = None,
+    *,
+    metric: str = "cumulative_regret",
+    t: int | None = None,
+    level: float = 0.95,
+    colors: canvas.Colors = None,
+) -> Axes:
+    """Each policy's mean regret along the one axis of a sweep, with confidence intervals.
+
+    It is drawn at checkpoint `t`, by default the last.
+    """
+    values, ax = _along(ds, metric, t, n_axes=1), canvas.axes(ax)
+    runs, axis = values.to_numpy(), values[values.dims[-1]]
+    x, names = _cells(ax.xaxis, axis)[0], list(values.policy.values)
+    means, margins = runs.mean(1, dtype=np.float64), summary.half_width(runs, level)
+    lines: list[Any] = []
+    for mean, margin, style in zip(means, margins, canvas.styles(ax, names, colors), strict=True):
+        style |= {"linestyle": "none"} if axis.dtype.kind == "U" else {}
+        lines += ax.plot(x, mean, marker=".", **style)
+        ax.vlines(x, mean - margin, mean + margin, style["color"], linewidth=1)
+    canvas.verbatim([ax.set_ylabel(f"mean {canvas.words(metric)}"), ax.xaxis.label])
+    canvas.legend(ax, lines, names)
+    return ax
+
+
+def heat_map(
+    ds: xr.Dataset,
+    ax: Axes | None = None,
+    *,
+    metric: str = "cumulative_regret",
+    t: int | None = None,
+) -> Axes:
+    """One policy's mean regret over the two axes of a sweep, with a star on the least.
+
+    It is drawn at checkpoint `t`, by default the last. Values that span a factor of ten or more,
+    in steps that grow, get a log axis.
+    """
+    values = _along(ds, metric, t, n_axes=2)
+    if values.sizes["policy"] != 1:
+        raise ValueError(f"ds must hold one policy, but has {values.sizes['policy']}; use ds.sel")
+    values = values.isel(policy=0).mean("run")
+    ax = canvas.axes(ax)
+    (x, x_edges), (y, y_edges) = map(_cells, (ax.xaxis, ax.yaxis), (values[x] for x in values.dims))
+    means = values.to_numpy()
+    norm = "log" if 0 < 10 * means.min() < means.max() else "linear"
+    bar = ax.figure.colorbar(ax.pcolormesh(x_edges, y_edges, means.T, norm=norm), ax=ax)
+    bar.set_label(f"mean {canvas.words(metric)} after {values.t.item():,} pulls")
+    i, j = np.unravel_index(means.argmin(), means.shape)
+    ax.plot(x[i], y[j], "w*", markersize=10)
+    canvas.verbatim([bar.ax.yaxis.label, ax.xaxis.label, ax.yaxis.label])
+    return ax
+
+
+def _along(ds: xr.Dataset, metric: str, t: int | None, n_axes: int) -> xr.DataArray:
+    """With the axes (policy, run), and then the swept ones, in increasing order."""
+    grid = summary.grid_axes(summary.with_policy_axis(ds))
+    if len(grid) != n_axes:
+        raise ValueError(
+            f"ds has the swept axes {grid}, but by_parameter takes one and heat_map two; "
+            "ds.sel leaves one out"
+        )
+    values = summary.at_checkpoint(ds, metric, t, grid)
+    return values.sortby([name for name in grid if values[name].dtype.kind in "iuf"])
+
+
+def _cells(axis: Any, coordinate: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
+    """Set up an axis, and return the centres and the edges of the cells along it."""
+    axis.set_label_text(str(coordinate.name))
+    centres = coordinate.to_numpy()
+    if centres.dtype.kind not in "iuf" or len(centres) == 1 or not np.isfinite(centres).all():
+        axis.set_ticks(range(len(centres)), [str(x) for x in centres])
+        canvas.verbatim(axis.get_ticklabels())
+        return np.arange(len(centres)), np.arange(len(centres) + 1) - 0.5
+    is_log = 0 < 10 * centres[0] <= centres[-1] and centres.mean() > 1.05 * np.median(centres)
+    axis.axes.set(**{f"{axis.axis_name}scale": "log" if is_log else "linear"})
+    padded = np.pad(np.log(centres) if is_log else centres, 1, "reflect", reflect_type="odd")
+    edges = (padded[1:] + padded[:-1]) / 2
+    return centres, np.exp(edges) if is_log else edges
