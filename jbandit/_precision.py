@@ -77,7 +77,7 @@ def require_box_resolved(bounds: np.ndarray, dtype: Any) -> None:
 
 def require_range_resolved(optimum: np.ndarray, spread: float) -> None:
     """Refuse a function that is not constant, but takes under a thousand representable values."""
-    if 1e-14 * abs(optimum) < spread < 1000 * np.spacing(abs(optimum)):
+    if 0 < spread < 1000 * np.spacing(abs(optimum)):
         _refuse(f"values within {spread:.3g} of {optimum:.10g}", optimum.dtype, _SUBTRACT)
 
 

@@ -12,11 +12,12 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jbandit import _checks, _precision
+from jbandit._pytree import jit
 from jbandit.envs.base import Environment
 from jbandit.gp import Kernel, kernels
 from jbandit.gp.paths import Path
 from jbandit.numerics import random
-from jbandit.numerics.float64 import in_float64
+from jbandit.numerics.float64 import in_float64, with_own_constants
 from jbandit.problem import Problem
 from jbandit.search import maximise
 
@@ -82,7 +83,7 @@ class Function(OnBox):
 
     def draw(self, key: Array) -> Array:
         """The instance is the spread of the function, against which rounding is judged."""
-        return jnp.nanmedian(jnp.abs(self._sampled_values() - self._sign * self.optimum))
+        return jnp.nanmedian(self._sampled_gaps())
 
     def reward(self, key: Array, instance: Array, action: Array, context: Any = None) -> Array:
         return self._value(action) + self._noise(key)
@@ -100,18 +101,18 @@ class Function(OnBox):
     def _sign(self) -> int:
         return -1 if self.minimize else 1
 
-    def _sampled_values(self) -> Array:
+    def _sampled_gaps(self) -> Array:
         shares = np.random.default_rng(0).random((32, len(self.bounds)))
-        points = self.bounds[:, 0] + shares * np.ptp(self.bounds, 1)
-        return jax.vmap(self._value)(jnp.asarray(points, float))
+        points = jnp.asarray(self.bounds[:, 0] + shares * np.ptp(self.bounds, 1), float)
+        return jnp.abs(jax.vmap(self._value)(points) - self._sign * self.optimum)
 
     def _value(self, x: Array) -> Array:
-        return self._sign * jnp.asarray(self.function(x), float).reshape(())
+        return self._sign * with_own_constants(self.function)(x).astype(float).reshape(())
 
 
-@in_float64
+@jit
 def _range(env: Function) -> Array:
-    return jnp.ptp(env._sampled_values())
+    return env._sampled_gaps().max()
 
 
 class _Drawn(NamedTuple):

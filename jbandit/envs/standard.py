@@ -69,8 +69,9 @@ def _branin(x: Array) -> Array:
 
 
 def _hartmann(x: Array) -> Array:
-    sharpness, centres = (_SHARPNESS_3, _CENTRES_3) if len(x) == 3 else (_SHARPNESS_6, _CENTRES_6)
-    return -(_HEIGHTS * jnp.exp(-(sharpness * (x[None] - centres) ** 2).sum(1))).sum()
+    tables = (_SHARPNESS_3, _CENTRES_3) if len(x) == 3 else (_SHARPNESS_6, _CENTRES_6)
+    heights, sharpness, centres = map(np.copy, (_HEIGHTS, *tables))  # see with_own_constants
+    return -(heights * jnp.exp(-(sharpness * (x[None] - centres) ** 2).sum(1))).sum()
 
 
 def _ackley(x: Array) -> Array:

@@ -19,7 +19,7 @@ from jbandit._pytree import Module
 from jbandit.coordinates import Length, Variance
 from jbandit.gp import inputs
 from jbandit.numerics import random
-from jbandit.numerics.float64 import in_float64
+from jbandit.numerics.float64 import in_float64, with_own_constants
 from jbandit.numerics.gamma import LogGamma
 from jbandit.numerics.lanes import once
 from jbandit.numerics.special import root
@@ -60,7 +60,8 @@ class Kernel(Module):
 def matrix(kernel: Kernel, x: Array, y: Array) -> Array:
     """`kernel(x, y)` without its checks, for points of shape (n, d)."""
     columns = once(y.T)  # so that the inner loop reads each coordinate in order
-    values = jax.vmap(jax.vmap(kernel.evaluate, (None, 1)), (0, None))(x, columns)
+    evaluate = kernel.evaluate if is_built_in(kernel) else with_own_constants(kernel.evaluate)
+    values = jax.vmap(jax.vmap(evaluate, (None, 1)), (0, None))(x, columns)
     if values.ndim != 2:
         raise ValueError(f"a kernel's evaluate must return a scalar, not shape {values.shape[2:]}")
     return values.astype(x.dtype)

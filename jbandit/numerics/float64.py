@@ -79,6 +79,21 @@ def in_float64(function: Callable[P, T]) -> Callable[P, T]:
     return call
 
 
+def with_own_constants(function: Callable[..., Array]) -> Callable[..., Array]:
+    """A user's function, with copies of the NumPy arrays that it reads.
+
+    JAX remembers the precision in which it took an array for as long as a program holds it. Were
+    ours to hold a user's array in one precision, their code in the other would then fail on it.
+    """
+
+    def call(*arguments: Array) -> Array:
+        program = jax.make_jaxpr(lambda *x: jnp.asarray(function(*x)))(*arguments)
+        copies = [x if isinstance(x, jax.Array) else np.array(x) for x in program.consts]
+        return jax.core.eval_jaxpr(program.jaxpr, copies, *arguments)[0]
+
+    return call
+
+
 def _shielded(function: Callable[..., Any]) -> Callable[..., Any]:
     """Batching and differentiation trace again later, so they must turn float64 on again too."""
 

@@ -81,6 +81,18 @@ def test_a_users_kernel_stays_in_float64_when_batched():
     )
 
 
+def test_an_array_that_a_users_kernel_reads_still_serves_them_in_float32():
+    weights = np.array([1.0, 2.1])
+
+    class Weighted(gp.Kernel):
+        def evaluate(self, x, y):
+            return (x * weights * y).sum()
+
+    gain = gp.information_gain(Weighted(), np.eye(2), 1.0)
+    assert gain == pytest.approx(np.log(2 * 3.1) / 2)
+    np.testing.assert_allclose(jnp.ones(2) * weights, weights)
+
+
 def test_an_unsound_factor_has_no_plausible_gradient():
     slopes = jax.grad(lambda k: gp.information_gain(k, [0, 1e-9], 1e-14))
     assert np.isnan(jax.jit(slopes)(gp.Matern()).variance)
