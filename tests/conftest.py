@@ -33,9 +33,10 @@ def pytest_configure(config):
     }.items():
         jax.config.update(name, value)
         os.environ[name.upper()] = str(value)  # for the processes that tests start
-    flags = os.environ.get("XLA_FLAGS", "")
-    if not config.getoption("optimise") and jax.__version_info__ < (0, 11):
-        os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_use_fusion_emitters=false"
+    if not config.getoption("optimise"):
+        flags = [os.environ.get("XLA_FLAGS", ""), "--xla_cpu_parallel_codegen_split_count=1"]
+        flags += ["--xla_cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11))
+        os.environ["XLA_FLAGS"] = " ".join(flags).strip()
 
 
 def is_heavy(item):

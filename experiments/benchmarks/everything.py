@@ -11,6 +11,7 @@ import os
 import re
 import subprocess
 import sys
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -61,6 +62,7 @@ def measure(case: Case) -> Iterator[dict[str, Any]]:
 
 
 def measure_here(pattern: str, path: Path) -> None:
+    warnings.filterwarnings("ignore", module="sklearn")  # of fits that end at a bound
     for case in (case for case in cases() if re.search(pattern, case.name)):
         for found in measure(case):
             row(*found.values())
