@@ -2,7 +2,7 @@
 
 Each case is timed small and large, cold and warm, and eagerly, under jit and under vmap where JAX
 can trace it. Every precision and interpreter gets a process of its own. Needs the `benchmarks`
-extra, and about ten minutes for each process.
+extra, and about twelve minutes for each process.
 """
 
 import argparse
