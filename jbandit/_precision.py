@@ -89,6 +89,18 @@ def require_not_vanishing(reward: np.ndarray, earlier: np.ndarray) -> None:
         _refuse(f"rewards as small as {reward:g}", earlier.dtype, "rescale them, or take logs")
 
 
+def require_moving(means: np.ndarray, worths: np.ndarray, spreads: np.ndarray) -> None:
+    """Refuse to update a mean that no likely reward would move by its last bit.
+
+    A belief that is worth more rewards than a float can count was declared certain, and may stay.
+    """
+    is_counted = worths * np.finfo(means.dtype).eps < 1
+    is_stuck = is_counted & (spreads > 0) & (worths * np.spacing(np.abs(means)) > 8 * spreads)
+    if is_stuck.any():
+        cause = f"the step by which one more reward moves the mean {means[is_stuck][0]:g}"
+        _refuse(cause, means.dtype, f"give the rewards to update_batch together, {_SUBTRACT}")
+
+
 def require_live_reward(reward: np.ndarray, seen: Any) -> None:
     """Refuse a reward that rounding changes, once the earlier ones all crowd around it."""
     rounded = reward.astype(seen.mean.dtype)

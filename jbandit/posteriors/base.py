@@ -131,7 +131,10 @@ class Conjugate(Posterior):
 
     def update(self, reward: ArrayLike, mask: ArrayLike | None = None) -> Self:
         """The belief after one reward for each element, or for those where `mask` is true."""
-        return self._see("reward", reward, mask, batched=False)[1]
+        posterior = self._see("reward", reward, mask, batched=False)[1]
+        if not _checks.is_traced(posterior) and (worth := posterior._worth()) is not None:
+            _precision.require_moving(np.asarray(posterior.mean), worth, posterior._reward_spread())
+        return posterior
 
     def update_batch(self, rewards: ArrayLike, mask: ArrayLike | None = None) -> Self:
         """The belief after the rewards along axis 0, skipping those where `mask` is false."""
@@ -180,6 +183,10 @@ class Conjugate(Posterior):
         if not _checks.is_traced(given, self):
             exact = _checks.numbers("mean", given)
             _precision.require_held("mean", exact, self._reward_spread(), self.mean.dtype)
+
+    def _worth(self) -> np.ndarray | None:
+        """How many rewards `mean` is worth, if it is kept as a running mean."""
+        return None
 
     def _reward_spread(self) -> np.ndarray:
         """The scale of the differences between rewards that must survive rounding, if known."""

@@ -94,6 +94,9 @@ class Normal(Family):
             means, self._reward_spread().ravel(), horizon, self.mean.dtype
         )
 
+    def _worth(self) -> np.ndarray:
+        return np.asarray(self.noise_variance, np.float64) / np.asarray(self.variance)
+
     def _reward_spread(self) -> np.ndarray:
         return np.sqrt(np.asarray(self.noise_variance, np.float64))
 

@@ -74,6 +74,9 @@ class _UnknownVariance(Family):
         means, variances = (np.asarray(x, np.float64).ravel() for x in (self.mean, self.variance))
         _precision.require_arms_resolved(means, np.sqrt(variances), horizon, self.mean.dtype)
 
+    def _worth(self) -> np.ndarray:
+        return np.asarray(self.kappa)
+
     def _widths(self, key: Array) -> Array:
         return self.mean_marginal.scale
 
