@@ -80,7 +80,9 @@ def test_late_rewards_reach_the_policy_when_they_are_due(key, delay, batch):
     )
     rewards = jb.simulate(jax.random.fold_in(key, 0), FirstArm(), plain, 20).rewards
     due = np.maximum(t // batch * batch - delay, 0)
-    np.testing.assert_allclose(ds.total[0, 0], np.append(0, rewards.cumsum())[due], atol=1e-5)
+    np.testing.assert_allclose(
+        ds.total[0, 0], np.append(np.float32(0), rewards.cumsum())[due], atol=1e-5
+    )
 
 
 def test_a_late_reward_comes_with_its_own_context():
