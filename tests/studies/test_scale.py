@@ -99,12 +99,14 @@ def test_a_bad_sweep_is_refused(build, grid, message):
         jb.sweep(build, grid, 10, 2)
 
 
+@pytest.mark.heavy  # to round as the other processes do
 def test_results_are_the_same_on_any_number_of_devices(tmp_path):
     for n in (2, 8):
         finish(start(tmp_path / "out.nc", JAX_NUM_CPU_DEVICES=str(n)))
         xr.testing.assert_allclose(jb.load(tmp_path / "out.nc"), play())
 
 
+@pytest.mark.heavy
 def test_two_processes_share_a_study_and_its_failures(tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
