@@ -14,6 +14,8 @@ from scipy import stats
 
 import jbandit as jb
 
+pytestmark = pytest.mark.heavy  # programs whose results are compared must all round alike
+
 PLAYER = Path(__file__).with_name("player.py")
 player = runpy.run_path(str(PLAYER))
 play, build = player["play"], player["build"]
@@ -99,14 +101,12 @@ def test_a_bad_sweep_is_refused(build, grid, message):
         jb.sweep(build, grid, 10, 2)
 
 
-@pytest.mark.heavy  # to round as the other processes do
 def test_results_are_the_same_on_any_number_of_devices(tmp_path):
     for n in (2, 8):
         finish(start(tmp_path / "out.nc", JAX_NUM_CPU_DEVICES=str(n)))
         xr.testing.assert_allclose(jb.load(tmp_path / "out.nc"), play())
 
 
-@pytest.mark.heavy
 def test_two_processes_share_a_study_and_its_failures(tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -120,7 +120,6 @@ def test_two_processes_share_a_study_and_its_failures(tmp_path):
     assert "failed in process 1" in first and "a score was NaN" in second
 
 
-@pytest.mark.heavy
 def test_a_killed_study_resumes_to_the_same_results(tmp_path):
     folder, size = tmp_path / "saved", (2000, 12_000)
     for pause in np.random.default_rng(0).uniform(0, 0.3, 3):
