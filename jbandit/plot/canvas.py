@@ -1,7 +1,6 @@
 """Axes, and users' text on them exactly as it was typed."""
 
 import functools
-import re
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -30,8 +29,9 @@ def axes(ax: Axes | None) -> Axes:
 
 
 def words(metric: str) -> str:
-    """The library's own names are spelled out, and a user's is left as it is."""
-    return re.sub(r"_(regret|gain|variance)$", r" \1", metric)
+    """Regrets and the library's own measurements are spelled out. Other names stay as typed."""
+    is_ours = metric in ("information_gain", "summed_variance")
+    return metric.replace("_", " ") if is_ours else metric.replace("_regret", " regret")
 
 
 def styles(ax: Axes, names: Iterable[Any], colors: Colors) -> list[dict[str, Any]]:
